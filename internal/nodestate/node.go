@@ -1,0 +1,68 @@
+package nodestate
+
+import (
+	"net/netip"
+	"strings"
+
+	"keelson.dev/keelson/internal/layout"
+)
+
+// Node holds the values that differ from one node to the next.
+type Node struct {
+	// Cluster is the SHA-256 of the cluster CA's public key. It says which cluster the machine belongs to.
+	Cluster string     `json:"cluster"`
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	// OtherAddresses are the host's further addresses, from which etcd's peers may see it connect.
+	OtherAddresses []netip.Addr `json:"otherAddresses,omitempty"`
+	// AltNames are this node's own extra names in its API server's certificate.
+	AltNames []string `json:"altNames,omitempty"`
+	// SharedNames are the names and addresses in every API server's certificate.
+	SharedNames []string `json:"sharedNames,omitempty"`
+	Zone        string   `json:"zone,omitempty"`
+	// Etcd is nil on a node with no etcd member.
+	Etcd *Member `json:"etcd,omitempty"`
+}
+
+// Member describes a node's etcd member.
+type Member struct {
+	InitialCluster string `json:"initialCluster"`
+	// HasRun is set once the member has a log. From then on it is never started without one.
+	HasRun bool `json:"hasRun"`
+}
+
+// Endpoints lists the servers that a node's proxy may use, each as host:port.
+type Endpoints struct {
+	API  []string `json:"api"`
+	Etcd []string `json:"etcd,omitempty"`
+}
+
+// NodeFile returns the file of node values.
+func NodeFile(root layout.Root) File[Node] { return File[Node](root.Path(layout.State, "node.json")) }
+
+// EndpointsFile returns the file that the proxy follows.
+func EndpointsFile(root layout.Root) File[Endpoints] {
+	return File[Endpoints](root.Path(layout.State, "endpoints.json"))
+}
+
+// Host returns the address as it stands in a URL.
+func (n Node) Host() string {
+	if n.Address.Is6() {
+		return "[" + n.Address.String() + "]"
+	}
+	return n.Address.String()
+}
+
+// Expand replaces the references to node values in a program's arguments, and leaves all other text alone.
+func (n Node) Expand(args []string) []string {
+	pairs := []string{"$(NODE_NAME)", n.Name, "$(NODE_ADDRESS)", n.Address.String(), "$(NODE_HOST)", n.Host()}
+	if n.Etcd != nil {
+		pairs = append(pairs, "$(NODE_ETCD_CLUSTER)", n.Etcd.InitialCluster)
+	}
+	replacer := strings.NewReplacer(pairs...)
+	expanded := make([]string, len(args))
+	for i, arg := range args {
+		expanded[i] = replacer.Replace(arg)
+	}
+	return expanded
+}

@@ -1,0 +1,9 @@
+// Package version names this build of Keelson.
+package version
+
+// Version is set by the linker. It is also the node image's tag and the name of
+// baton's directory on a node, so two different builds must not share one.
+var Version = "dev"
+
+// Image returns the name of this build's node image.
+func Image() string { return "localhost/keelson:" + Version }
