@@ -1,0 +1,55 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: etcd
+  namespace: kube-system
+  labels: {k8s-app: etcd, tier: control-plane}
+spec:
+  selector:
+    matchLabels: {k8s-app: etcd}
+  template:
+    metadata:
+      labels: {k8s-app: etcd, tier: control-plane}
+    spec:
+      {{- template "pod"}}
+      {{- template "on-masters"}}
+              - matchExpressions: [{key: node-role.kubernetes.io/etcd, operator: Exists}]
+      containers:
+        - name: etcd
+          image: {{quote .Images.Etcd}}
+          command: [/keelson/baton, /usr/local/bin/etcd]
+          args:
+            - --name=$(NODE_NAME)
+            - --data-dir=/var/lib/etcd
+            - --listen-client-urls=https://127.0.0.1:2379,https://$(NODE_HOST):2379
+            - --advertise-client-urls=https://$(NODE_HOST):2379
+            - --listen-peer-urls=https://$(NODE_HOST):2380
+            - --initial-advertise-peer-urls=https://$(NODE_HOST):2380
+            - --listen-metrics-urls=http://127.0.0.1:2381
+            - --initial-cluster=$(NODE_ETCD_CLUSTER)
+            # Never "new": with an empty directory, that would found a second cluster.
+            - --initial-cluster-state=existing
+            - --cert-file=/etc/kubernetes/pki/etcd/server.crt
+            - --key-file=/etc/kubernetes/pki/etcd/server.key
+            - --trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt
+            - --client-cert-auth=true
+            - --peer-cert-file=/etc/kubernetes/pki/etcd/peer.crt
+            - --peer-key-file=/etc/kubernetes/pki/etcd/peer.key
+            - --peer-trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt
+            - --peer-client-cert-auth=true
+            - --watch-progress-notify-interval=5s
+          {{- template "container" "etcd"}}
+          {{- template "unprivileged"}}
+          resources:
+            requests: {cpu: 100m, memory: 100Mi}
+          volumeMounts:
+            {{- template "mounts" "etcd"}}
+            - {name: data, mountPath: /var/lib/etcd}
+            - {name: pki, mountPath: /etc/kubernetes/pki/etcd, readOnly: true}
+      volumes:
+        {{- template "baton-volume" .}}
+        {{- template "volumes" "etcd"}}
+        - name: data
+          hostPath: {path: /var/lib/etcd, type: DirectoryOrCreate}
+        - name: pki
+          hostPath: {path: /etc/kubernetes/pki/etcd, type: Directory}

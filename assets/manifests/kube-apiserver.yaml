@@ -1,0 +1,66 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: kube-apiserver
+  namespace: kube-system
+  labels: {k8s-app: kube-apiserver, tier: control-plane}
+spec:
+  selector:
+    matchLabels: {k8s-app: kube-apiserver}
+  template:
+    metadata:
+      labels: {k8s-app: kube-apiserver, tier: control-plane}
+    spec:
+      {{- template "pod"}}
+      {{- template "on-masters"}}
+              - matchExpressions: [{key: node-role.kubernetes.io/api-server, operator: Exists}]
+      containers:
+        - name: kube-apiserver
+          image: {{quote .Images.APIServer}}
+          command: [/keelson/baton, /usr/local/bin/kube-apiserver]
+          args:
+            - --advertise-address=$(NODE_ADDRESS)
+            - --secure-port=6443
+            - {{quote "--service-cluster-ip-range=" .ServiceCIDRs}}
+            - --allow-privileged=true
+            - --profiling=false
+            - --authorization-mode=Node,RBAC
+            - --enable-admission-plugins=NodeRestriction
+            - --enable-bootstrap-token-auth=true
+            - --client-ca-file=/etc/kubernetes/pki/ca.crt
+            - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt
+            - --tls-private-key-file=/etc/kubernetes/pki/apiserver.key
+            - {{quote "--etcd-servers=" (or .EtcdServers "https://127.0.0.1:2378")}}
+            - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
+            - --etcd-certfile=/etc/kubernetes/pki/apiserver-etcd-client.crt
+            - --etcd-keyfile=/etc/kubernetes/pki/apiserver-etcd-client.key
+            - --encryption-provider-config=/etc/kubernetes/pki/encryption.yaml
+            - --kubelet-certificate-authority=/etc/kubernetes/pki/kubelet-ca.crt
+            - --kubelet-client-certificate=/etc/kubernetes/pki/apiserver-kubelet-client.crt
+            - --kubelet-client-key=/etc/kubernetes/pki/apiserver-kubelet-client.key
+            - --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname
+            - --service-account-issuer=https://kubernetes.default.svc.cluster.local
+            - --service-account-key-file=/etc/kubernetes/pki/sa.pub
+            - --service-account-signing-key-file=/etc/kubernetes/pki/sa.key
+            - --requestheader-client-ca-file=/etc/kubernetes/pki/front-proxy-ca.crt
+            - --requestheader-allowed-names=front-proxy-client
+            - --requestheader-username-headers=X-Remote-User
+            - --requestheader-group-headers=X-Remote-Group
+            - --requestheader-extra-headers-prefix=X-Remote-Extra-
+            - --proxy-client-cert-file=/etc/kubernetes/pki/front-proxy-client.crt
+            - --proxy-client-key-file=/etc/kubernetes/pki/front-proxy-client.key
+            # Without these two, open watches hold up a hand-over.
+            - --shutdown-send-retry-after=true
+            - --shutdown-watch-termination-grace-period=200ms
+          {{- template "container" "kube-apiserver"}}
+          {{- template "unprivileged"}}
+          resources:
+            requests: {cpu: 250m}
+          volumeMounts:
+            {{- template "mounts" "kube-apiserver"}}
+            - {name: pki, mountPath: /etc/kubernetes/pki, readOnly: true}
+      volumes:
+        {{- template "baton-volume" .}}
+        {{- template "volumes" "kube-apiserver"}}
+        - name: pki
+          hostPath: {path: /etc/kubernetes/pki, type: Directory}

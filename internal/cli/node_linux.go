@@ -1,0 +1,8 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+// nodeCommands returns the commands that act on the machine they run on.
+func nodeCommands() []*cobra.Command {
+	return []*cobra.Command{}
+}

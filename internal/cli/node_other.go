@@ -1,0 +1,8 @@
+//go:build !linux
+
+package cli
+
+import "github.com/spf13/cobra"
+
+// nodeCommands returns none: only Linux machines are nodes.
+func nodeCommands() []*cobra.Command { return nil }
