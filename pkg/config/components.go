@@ -103,3 +103,15 @@ func (c *Cluster) repository(component string) string {
 	}
 	return registry + "/" + name
 }
+
+// Runs reports whether the cluster has a component.
+func (c *Cluster) Runs(component string) bool {
+	switch component {
+	case ComponentEtcd:
+		return c.Etcd.Placement != External
+	case ComponentFlannel:
+		return c.Network.Provider == Flannel
+	default:
+		return true
+	}
+}

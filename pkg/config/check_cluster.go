@@ -1,0 +1,106 @@
+package config
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+
+	"keelson.dev/keelson/internal/layout"
+)
+
+func (p *parser) checkHeader() {
+	for _, header := range []struct{ field, value, want string }{{"apiVersion", p.APIVersion, APIVersion}, {"kind", p.Kind, Kind}} {
+		if header.value != header.want {
+			p.fail(header.field, header.value, "must be %s", header.want)
+		}
+	}
+	p.clean("name", &p.Name, labelValue)
+	p.clean("cloudProvider", &p.CloudProvider, func(name string) (string, error) {
+		if name != "external" {
+			return "", errors.New("must be external: Kubernetes has no built-in providers any more, so run the cloud's own controller manager")
+		}
+		return name, nil
+	})
+}
+
+func (p *parser) checkAPI() {
+	p.clean("api.endpoint", &p.API.Endpoint, apiEndpoint)
+	p.checkAltNames("api.altNames", p.API.AltNames)
+	if isLoopback(p.API.Endpoint) {
+		p.warn("api.endpoint", p.API.Endpoint, "is a loopback address, so the kubeconfigs will work only on a master")
+	}
+	endpoint, notAddress := netip.ParseAddrPort(p.API.Endpoint)
+	for _, node := range p.Nodes {
+		if notAddress == nil && endpoint.Addr() == node.Address && endpoint.Port() != layout.APIPort {
+			p.warn("api.endpoint", p.API.Endpoint, "is node %s, whose API server listens on port %d; something must forward to it", node.Name, layout.APIPort)
+		}
+	}
+	if !p.API.LocalProxy && p.API.Endpoint == "" {
+		p.fail("api.localProxy", "false", "sends workers to api.endpoint, which is not set")
+	}
+	if dns := p.API.DNS; dns != nil {
+		p.require("api.dns.provider", &dns.Provider, oneOf("rfc2136", "route53", "manual"))
+		if p.API.Endpoint == "" || notAddress == nil {
+			p.fail("api.dns", "", "needs a DNS name in api.endpoint")
+		}
+	}
+}
+
+func (p *parser) checkAltNames(field string, names []string) {
+	for i := range names {
+		p.require(item(field, i), &names[i], AltName)
+	}
+}
+
+func (p *parser) checkEtcd() {
+	p.clean("etcd.placement", (*string)(&p.Etcd.Placement), oneOf(Stacked, Dedicated, External))
+	external := p.Etcd.External
+	if p.Etcd.Placement != External {
+		if external != nil {
+			p.fail("etcd.external", "", "can be used only with an external etcd, and placement is %s", p.Etcd.Placement)
+		}
+		return
+	}
+	if p.Etcd.Events {
+		p.fail("etcd.events", "true", "needs an etcd that Keelson runs, and placement is external")
+	}
+	if external == nil || len(external.Endpoints) == 0 {
+		p.fail("etcd.placement", string(External), "needs etcd.external.endpoints")
+		return
+	}
+	for i := range external.Endpoints {
+		p.require(item("etcd.external.endpoints", i), &external.Endpoints[i], etcdEndpoint)
+	}
+	if (external.CA == "") != (external.Certificate == "") || (external.CA == "") != (external.Key == "") {
+		p.fail("etcd.external", "", "the CA, the client certificate and its key go together: give all three")
+	}
+}
+
+const registryPattern = `(?:[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?`
+
+const repositoryPattern = `[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*`
+
+var (
+	registryForm = matching(`^`+registryPattern+`(?:/`+repositoryPattern+`)*$`,
+		"is not a registry such as mirror.example.com or mirror.example.com:5000/k8s, with no scheme")
+	imageForm = matching(`^(?:`+registryPattern+`/)?`+repositoryPattern+`(?:/`+repositoryPattern+`)*(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?$`,
+		"is not an image such as registry.example.com/name:tag")
+)
+
+func imageName(text string) (string, error) {
+	if host, rest, ok := strings.Cut(text, "/"); ok {
+		text = strings.ToLower(host) + "/" + rest
+	}
+	return imageForm(text)
+}
+
+func (p *parser) checkImages() {
+	p.clean("images.registry", &p.Images.Registry, func(text string) (string, error) {
+		host, rest, _ := strings.Cut(strings.TrimSpace(text), "/")
+		host = strings.ToLower(host)
+		if !strings.ContainsAny(host, ".:") && host != "localhost" {
+			return "", errors.New("needs a dot or a port in its host, or the runtime takes it for a user of docker.io")
+		}
+		return registryForm(strings.TrimRight(host+"/"+rest, "/"))
+	})
+}

@@ -1,0 +1,101 @@
+package config
+
+import (
+	"errors"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+var ageRecipient = matching(`^age1[02-9ac-hj-np-z]{58}$`, "is not an age public key, which is age1 and 58 more characters")
+
+func (p *parser) checkSnapshots() {
+	s := p.Snapshots
+	if s == nil {
+		return
+	}
+	p.require("snapshots.destination", &s.Destination, snapshotDestination)
+	p.clean("snapshots.schedule", &s.Schedule, cronSchedule)
+	p.clean("snapshots.endpoint", &s.Endpoint, httpURL)
+	p.clean("snapshots.credentialsSecret", &s.CredentialsSecret, dnsName)
+	if p.given("snapshots.keep") && s.Keep < 1 {
+		p.fail("snapshots.keep", strconv.Itoa(s.Keep), "must be at least 1")
+	}
+	if len(s.Recipients) == 0 {
+		p.fail("snapshots.recipients", "", "needs an age public key: a snapshot holds the cluster's keys, and is always encrypted")
+	}
+	for i := range s.Recipients {
+		p.require(item("snapshots.recipients", i), &s.Recipients[i], ageRecipient)
+	}
+}
+
+func snapshotDestination(text string) (string, error) {
+	if strings.HasPrefix(text, "/") {
+		return absolutePath(text)
+	}
+	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "s3" && u.Scheme != "gs" {
+		return "", errors.New("must be an absolute path, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")
+	}
+	return text, nil
+}
+
+var cronTerm = regexp.MustCompile(`^(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9]\d?)?$`)
+
+func cronSchedule(text string) (string, error) {
+	if slices.Contains([]string{"@hourly", "@daily", "@weekly", "@monthly", "@yearly"}, text) {
+		return text, nil
+	}
+	limits := []struct {
+		name        string
+		least, most int
+		words       string
+	}{
+		{"minute", 0, 59, ""},
+		{"hour", 0, 23, ""},
+		{"day", 1, 31, ""},
+		{"month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"},
+		{"weekday", 0, 7, "sun mon tue wed thu fri sat"},
+	}
+	fields := strings.Fields(strings.ToLower(text))
+	if len(fields) != len(limits) {
+		return "", errors.New("must have cron's five fields: minute, hour, day, month and weekday")
+	}
+	for i, limit := range limits {
+		invalid := func(bound string) bool {
+			n, err := strconv.Atoi(bound)
+			return bound != "" && !slices.Contains(strings.Fields(limit.words), bound) && (err != nil || n < limit.least || n > limit.most)
+		}
+		for term := range strings.SplitSeq(fields[i], ",") {
+			if match := cronTerm.FindStringSubmatch(term); match == nil || invalid(match[1]) || invalid(match[2]) {
+				return "", errors.New("has an invalid " + limit.name)
+			}
+		}
+	}
+	return strings.Join(fields, " "), nil
+}
+
+func (p *parser) checkHTTPProxy() {
+	proxy := p.HTTPProxy
+	if proxy == nil {
+		return
+	}
+	if _, err := httpURL(proxy.URL); err != nil {
+		// What comes before an @ is a password.
+		p.fail("httpProxy.url", proxy.URL[strings.LastIndex(proxy.URL, "@")+1:], "%v", err)
+	}
+	for i := range proxy.NoProxy {
+		p.require(item("httpProxy.noProxy", i), &proxy.NoProxy[i], func(text string) (string, error) {
+			if strings.Contains(text, "/") {
+				prefix, err := parseRange(text)
+				return prefix.String(), err
+			}
+			if text == "*" {
+				return text, nil
+			}
+			_, err := hostPort(strings.TrimLeft(text, "*."), 1)
+			return strings.ToLower(text), err
+		})
+	}
+}

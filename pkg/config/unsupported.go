@@ -1,0 +1,24 @@
+package config
+
+// refuseUnsupported refuses the valid settings that this release would not carry out. Ignoring one would
+// give a cluster that differs from its file. A row goes when its feature arrives.
+func (p *parser) refuseUnsupported() {
+	for _, row := range []struct {
+		used                  bool
+		field, value, instead string
+	}{
+		{p.API.DNS != nil, "api.dns", "", "make the endpoint's DNS records yourself"},
+		{!p.API.LocalProxy, "api.localProxy", "false", "every node reaches the API through its own proxy"},
+		{p.Network.Provider == Calico || p.Network.Provider == Canal, "network.provider", string(p.Network.Provider), "use none, and list its manifest in addons.manifests"},
+		{p.Etcd.Placement == Dedicated, "etcd.placement", string(Dedicated), "use stacked or external"},
+		{p.Etcd.Events, "etcd.events", "true", "Events are kept in the main etcd"},
+		{p.given("components." + ComponentController), "components." + ComponentController, "", "that component does not run"},
+		{p.Snapshots != nil, "snapshots", "", "back up with etcdctl snapshot save, and keep the asset directory"},
+		{p.HTTPProxy != nil, "httpProxy", "", "set the proxy in containerd's environment"},
+		{p.Addons.ClusterAutoscaler.Enabled, "addons.clusterAutoscaler.enabled", "true", "list its manifest in addons.manifests"},
+	} {
+		if row.used {
+			p.problems = append(p.problems, p.ProblemAt(row.field, row.value, "is not supported by this release; %s", row.instead))
+		}
+	}
+}
