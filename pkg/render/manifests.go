@@ -1,0 +1,146 @@
+// Package render turns a configuration and keys into an asset directory. It needs no network and no cluster.
+package render
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/assets"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/version"
+	"keelson.dev/keelson/pkg/config"
+)
+
+// The ConfigMaps in kube-system that hold the configuration, and their keys.
+const (
+	ConfigMapName        = "keelson-config"
+	ConfigMapKey         = "cluster.yaml"
+	KubeletConfigMapName = "keelson-kubelet"
+	KubeletConfigMapKey  = "settings.json"
+)
+
+const (
+	documentSeparator = "---\n"
+	// maxConfigMapSize is the API server's limit.
+	maxConfigMapSize = 1 << 20
+)
+
+// File is a rendered file. A manifest may hold several YAML documents.
+type File struct {
+	Name string
+	Data []byte
+	// Secret files are for their owner's eyes only, and stay out of logs and diffs.
+	Secret bool
+}
+
+// Manifests returns every object of the cluster, in files sorted by name. It needs no keys and does no I/O.
+// When the configuration is at fault, the error is config.Problems.
+func Manifests(cfg *config.Cluster) ([]File, error) {
+	workloads, err := renderWorkloads(cfg)
+	if err != nil {
+		return nil, err
+	}
+	files, err := storedConfiguration(cfg)
+	if err != nil {
+		return nil, err
+	}
+	rbac, err := assets.Render("rbac.yaml", values(cfg, ""))
+	if err != nil {
+		return nil, err
+	}
+	files = append(files, File{Name: "rbac.yaml", Data: rbac})
+	for _, w := range workloads {
+		own, err := w.files()
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, own...)
+	}
+	for _, addon := range cfg.Addons.Loaded {
+		files = append(files, File{Name: addon.Name, Data: addon.Data, Secret: addon.Sensitive})
+	}
+	slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
+	return files, nil
+}
+
+// values returns what a component's template needs.
+func values(cfg *config.Cluster, name string) assets.Values {
+	v := assets.Values{
+		ClusterName:   cfg.Name,
+		BatonDir:      layout.BatonDir(version.Version),
+		PodCIDRs:      joinRanges(cfg.Network.PodCIDRs),
+		ServiceCIDRs:  joinRanges(cfg.Network.ServiceCIDRs),
+		DNSAddress:    cfg.Network.DNSAddress().String(),
+		CloudProvider: cfg.CloudProvider,
+		Images: assets.Images{
+			Keelson:           cfg.Image(config.ComponentCheckpointer),
+			Etcd:              cfg.Image(config.ComponentEtcd),
+			APIServer:         cfg.Image(config.ComponentAPIServer),
+			ControllerManager: cfg.Image(config.ComponentControllerManager),
+			Scheduler:         cfg.Image(config.ComponentScheduler),
+			KubeProxy:         cfg.Image(config.ComponentKubeProxy),
+			Flannel:           cfg.Image(config.ComponentFlannel),
+			CoreDNS:           cfg.Image(config.ComponentCoreDNS),
+		},
+	}
+	if name == config.ComponentProxy {
+		v.Images.Keelson = cfg.Image(name)
+	}
+	for _, pods := range cfg.Network.PodCIDRs {
+		if pods.Addr().Is4() {
+			v.PodCIDRv4 = pods.String()
+		} else {
+			v.PodCIDRv6 = pods.String()
+		}
+	}
+	if external := cfg.Etcd.External; external != nil {
+		v.EtcdServers = strings.Join(external.Endpoints, ",")
+	}
+	return v
+}
+
+func joinRanges(ranges []netip.Prefix) string {
+	texts := make([]string, len(ranges))
+	for i, prefix := range ranges {
+		texts[i] = prefix.String()
+	}
+	return strings.Join(texts, ",")
+}
+
+func storedConfiguration(cfg *config.Cluster) ([]File, error) {
+	stored, err := cfg.Stored().Marshal()
+	if err != nil {
+		return nil, err
+	}
+	if len(stored) > maxConfigMapSize {
+		return nil, config.Problems{cfg.ProblemAt("", "",
+			"takes %d KiB with its files, and the cluster can store 1024; keep large files on the hosts and use extraVolumes", len(stored)>>10)}
+	}
+	var files []File
+	for _, object := range []*corev1.ConfigMap{
+		configMap(ConfigMapName, map[string]string{ConfigMapKey: string(stored)}),
+		configMap(KubeletConfigMapName, map[string]string{KubeletConfigMapKey: string(cfg.Kubelet.JSON())}),
+	} {
+		data, err := yaml.Marshal(object)
+		if err != nil {
+			return nil, fmt.Errorf("encode %s: %w", object.Name, err)
+		}
+		files = append(files, File{Name: object.Name + ".yaml", Data: data})
+	}
+	return files, nil
+}
+
+func configMap(name string, data map[string]string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: component.Namespace},
+		Data:       data,
+	}
+}
