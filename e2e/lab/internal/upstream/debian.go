@@ -1,0 +1,48 @@
+//go:build linux
+
+package upstream
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"keelson.dev/keelson/e2e/lab/internal/cache"
+)
+
+const debianSuite = "bookworm"
+
+var debianPackages = []string{
+	"busybox-static", "ca-certificates", "conntrack", "containernetworking-plugins", "curl", "dbus",
+	"iproute2", "iptables", "kmod", "nftables", "procps", "runc", "systemd", "systemd-sysv",
+}
+
+// debianLeftovers is what debootstrap downloads, or copies from the machine.
+var debianLeftovers = []string{
+	"var/cache/apt/archives", "var/lib/apt/lists", "etc/hostname", "etc/resolv.conf", "etc/machine-id", "var/lib/dbus/machine-id",
+}
+
+func debian(ctx context.Context) cache.Part {
+	return cache.Part{
+		Name:   "debian",
+		Inputs: append([]string{debianSuite, runtime.GOARCH}, debianPackages...),
+		Build: func(dir string) error {
+			cmd := exec.CommandContext(ctx, "debootstrap", "--variant=minbase", "--include="+strings.Join(debianPackages, ","), debianSuite, dir)
+			// In namespaces of its own, debootstrap's mounts and children end with it, however it ends.
+			cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+			if err := run(cmd); err != nil {
+				return err
+			}
+			for _, name := range debianLeftovers {
+				if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"keelson.dev/keelson/e2e/lab/internal/disk"
+)
+
+const (
+	// powerTimeout bounds a boot or a stop that hangs.
+	powerTimeout = 3 * time.Minute
+	// signalPoweroff is SIGRTMIN+4, which asks systemd to start poweroff.target.
+	signalPoweroff = syscall.Signal(38)
+)
+
+// Cut turns hosts off together and with no warning. What they had not synced is lost.
+// A host that is off stays off.
+func (l *Lab) Cut(ctx context.Context, names ...string) error {
+	return l.power(ctx, names, func(ctx context.Context, s *state, hosts []*Host) error {
+		return errors.Join(pullPlugs(s, hosts), l.release(ctx, s, hosts))
+	})
+}
+
+// Shutdown has systemd stop hosts in good order, and returns when they are off with their disks flushed.
+func (l *Lab) Shutdown(ctx context.Context, names ...string) error {
+	return l.power(ctx, names, func(ctx context.Context, s *state, hosts []*Host) error {
+		err := each(hosts, func(h *Host) error {
+			init := s.Boots[h.name].Init
+			if err := init.Signal(signalPoweroff); err != nil {
+				return err
+			}
+			return init.Wait(ctx)
+		})
+		if err != nil {
+			return err
+		}
+		return l.release(ctx, s, hosts)
+	})
+}
+
+// Boot turns hosts on, and returns when their systemd has started its units.
+// A host that is on stays on.
+func (l *Lab) Boot(ctx context.Context, names ...string) error {
+	return l.power(ctx, names, func(ctx context.Context, s *state, hosts []*Host) error {
+		if err := l.boot(ctx, s, hosts); err != nil {
+			return err
+		}
+		return each(hosts, func(h *Host) error { return h.waitBooted(ctx) })
+	})
+}
+
+func (l *Lab) power(ctx context.Context, names []string, f func(context.Context, *state, []*Host) error) error {
+	hosts, err := l.find(names...)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, powerTimeout)
+	defer cancel()
+	return l.locked(ctx, func(s *state) error { return f(ctx, s, hosts) })
+}
+
+// pullPlugs takes the network first, so that no host tells another of its failing disk.
+func pullPlugs(s *state, hosts []*Host) error {
+	silenced := each(hosts, func(h *Host) error { return s.network().Silence(h.name) })
+	return errors.Join(silenced, each(hosts, func(h *Host) error {
+		init := s.Boots[h.name].Init
+		dir, err := init.Open("root/var")
+		if errors.Is(err, os.ErrProcessDone) {
+			return nil
+		} else if err == nil {
+			err = disk.Unplug(dir, h.image())
+			dir.Close()
+		}
+		return errors.Join(err, init.Signal(syscall.SIGKILL))
+	}))
+}
+
+func (l *Lab) release(ctx context.Context, s *state, hosts []*Host) error {
+	if err := each(hosts, func(h *Host) error { return h.release(ctx, s) }); err != nil {
+		return err
+	}
+	for _, h := range hosts {
+		delete(s.Boots, h.name)
+	}
+	return l.save(s)
+}
+
+// release frees whatever the host's latest boot still holds. Its processes,
+// mounts and loop device all end with its process 1.
+func (h *Host) release(ctx context.Context, s *state) error {
+	b := s.Boots[h.name]
+	if err := b.Init.Kill(ctx); err != nil {
+		return err
+	}
+	// The port would go with the host's namespace, but a socket from DialContext can keep that alive.
+	return errors.Join(s.network().Unplug(h.name), b.Cgroups.Remove(ctx), disk.WaitDetached(ctx, h.image()))
+}
+
+// each runs f for all hosts at once.
+func each(hosts []*Host, f func(*Host) error) error {
+	errs := make([]error, len(hosts))
+	var group sync.WaitGroup
+	for i, h := range hosts {
+		group.Go(func() {
+			if err := f(h); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", h.name, err)
+			}
+		})
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}

@@ -1,0 +1,5 @@
+module keelson.dev/keelson/tools/pause
+
+go 1.26.0
+
+tool keelson.dev/keelson/tools/pause
