@@ -89,7 +89,7 @@ spec:
         - name: coredns
           image: {{quote .Images.CoreDNS}}
           imagePullPolicy: IfNotPresent
-          args: [-conf, /etc/coredns/Corefile]
+          args: [-conf=/etc/coredns/Corefile]
           ports:
             - {name: dns, containerPort: 53, protocol: UDP}
             - {name: dns-tcp, containerPort: 53, protocol: TCP}

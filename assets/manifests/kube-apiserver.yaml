@@ -49,8 +49,8 @@ spec:
             - --requestheader-extra-headers-prefix=X-Remote-Extra-
             - --proxy-client-cert-file=/etc/kubernetes/pki/front-proxy-client.crt
             - --proxy-client-key-file=/etc/kubernetes/pki/front-proxy-client.key
-            # Without these two, open watches hold up a hand-over.
-            - --shutdown-send-retry-after=true
+            # Open watches would hold up a hand-over. --shutdown-send-retry-after stays off:
+            # it tells clients to wait 5 s, where the proxy holds them only until the next server is ready.
             - --shutdown-watch-termination-grace-period=200ms
           {{- template "container" "kube-apiserver"}}
           {{- template "unprivileged"}}

@@ -61,10 +61,11 @@ type Contender struct {
 	// TookAt is when it last took the baton, and StartUp how long the program then took to become ready.
 	TookAt  Instant       `json:"tookAt,omitempty"`
 	StartUp time.Duration `json:"startUp,omitempty"`
+	// A parent answers each grant: Accepted if it sees the grant's inputs, and Stale if not.
+	Accepted string `json:"accepted,omitempty"`
+	Stale    string `json:"stale,omitempty"`
 	// Spent is the last grant that it used, or that it waited out because the parent never came.
 	Spent string `json:"spent,omitempty"`
-	// Stale is a grant whose inputs are not what this parent sees.
-	Stale string `json:"stale,omitempty"`
 	// Strikes counts its recent failures, up to maxStrikes.
 	Strikes int   `json:"strikes,omitempty"`
 	Last    *Exit `json:"last,omitempty"`

@@ -1,0 +1,100 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/internal/wake"
+)
+
+const dialTimeout = time.Second
+
+// link is one forwarded connection.
+type link struct{ client, server net.Conn }
+
+func (l *link) close() {
+	_ = l.client.Close()
+	_ = l.server.Close()
+}
+
+// Serve forwards the listener's connections until ctx ends, and then closes them all.
+func (p *Pool) Serve(ctx context.Context, listener net.Listener) {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helpers.Go(func() { p.probeAll(ctx) })
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	for {
+		client, err := listener.Accept()
+		if err == nil {
+			helpers.Go(func() { p.forward(ctx, client) })
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		// Running out of file descriptors passes, and the open connections are worth keeping.
+		slog.Error("cannot accept", "pool", p.name, "error", err)
+		wake.Pause(ctx, 100*time.Millisecond)
+	}
+}
+
+func (p *Pool) forward(ctx context.Context, client net.Conn) {
+	s, connection := p.connect(ctx)
+	if s == nil {
+		_ = client.Close()
+		return
+	}
+	l := &link{client: client, server: connection}
+	defer l.close()
+	defer context.AfterFunc(ctx, l.close)()
+	p.mutex.Lock()
+	s.links[l] = struct{}{}
+	p.mutex.Unlock()
+
+	var upload sync.WaitGroup
+	upload.Go(func() {
+		_, err := io.Copy(l.server, l.client)
+		if half, ok := l.server.(*net.TCPConn); !ok || err != nil || half.CloseWrite() != nil {
+			l.close()
+		}
+	})
+	_, _ = io.Copy(l.client, l.server)
+	l.close()
+	upload.Wait()
+	// A closed connection is the first sign of a server that is going, and its successor listens before it is ready.
+	s.suspect.Set()
+
+	p.mutex.Lock()
+	delete(s.links, l)
+	p.mutex.Unlock()
+}
+
+// connect holds the client until a server is ready, so that a hand-over is a pause instead of an error.
+func (p *Pool) connect(ctx context.Context) (*server, net.Conn) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	held, cancel := context.WithTimeout(ctx, p.hold)
+	defer cancel()
+	for s := p.await(held); s != nil; s = p.await(held) {
+		connection, err := dialer.DialContext(ctx, "tcp", s.address)
+		if err == nil {
+			return s, connection
+		}
+		p.record(s, err)
+	}
+	// An unready API server may be the only way to undo whatever made it so.
+	p.mutex.Lock()
+	servers := slices.Clone(p.servers)
+	p.mutex.Unlock()
+	for _, s := range servers {
+		if connection, err := dialer.DialContext(ctx, "tcp", s.address); err == nil {
+			return s, connection
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,99 @@
+// Package proxy is the loopback TCP proxy through which a node reaches the API, and an API server reaches etcd.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/probe"
+	"keelson.dev/keelson/internal/wake"
+)
+
+// Main runs the proxy with a command line's arguments, until ctx ends.
+func Main(ctx context.Context, args []string) error {
+	flags := flag.NewFlagSet("proxy", flag.ExitOnError)
+	hold := flags.Duration("hold", 8*time.Second, "how long a new connection waits for a server to become ready")
+	_ = flags.Parse(args) // it exits on an error
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	const root = layout.Root("")
+	api := NewPool("api", *hold, readyz(probe.API(root, component.Proxy)))
+	etcd := NewPool("etcd", *hold, readyz(probe.Etcd(root, component.Proxy)))
+	if err := load(root, api, etcd); err != nil {
+		return err
+	}
+	// The health port comes last: it answers only once both proxies listen.
+	for _, service := range []struct {
+		port  int
+		serve func(context.Context, net.Listener)
+	}{{layout.ProxyAPIPort, api.Serve}, {layout.ProxyEtcdPort, etcd.Serve}, {layout.ProxyHealthPort, serveHealth}} {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", service.port))
+		if err != nil {
+			return err
+		}
+		helpers.Go(func() { service.serve(ctx, listener) })
+	}
+	for wake.Pause(ctx, 2*time.Second) {
+		if err := load(root, api, etcd); err != nil {
+			slog.Error("keeping the last list of servers", "error", err)
+		}
+	}
+	return nil
+}
+
+func load(root layout.Root, api, etcd *Pool) error {
+	node, err := nodestate.NodeFile(root).Read()
+	if err != nil {
+		return err
+	}
+	endpoints, err := nodestate.EndpointsFile(root).Read()
+	if err != nil {
+		return err
+	}
+	api.SetServers(preferred(node, endpoints.API))
+	etcd.SetServers(preferred(node, endpoints.Etcd))
+	return nil
+}
+
+// preferred puts the node's own server first, and the others in an order that differs from node to node.
+func preferred(node nodestate.Node, servers []string) []string {
+	place := func(server string) int64 {
+		if strings.HasPrefix(server, node.Host()+":") {
+			return -1
+		}
+		return int64(crc32.ChecksumIEEE([]byte(node.Name + " " + server)))
+	}
+	return slices.SortedFunc(slices.Values(servers), func(a, b string) int { return cmp.Compare(place(a), place(b)) })
+}
+
+func readyz(trust probe.Trust) func(context.Context, string) error {
+	client := probe.NewClient(trust)
+	return func(ctx context.Context, server string) error { return client.Check(ctx, "https://"+server+"/readyz") }
+}
+
+// serveHealth says that the proxy listens. It must not depend on the servers, which depend on it.
+func serveHealth(ctx context.Context, listener net.Listener) {
+	server := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: 5 * time.Second}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	_ = server.Serve(listener)
+}

@@ -1,0 +1,92 @@
+// Package supervisor is the baton program: it runs a component's real program while, and only while,
+// it holds that component's baton.
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/probe"
+)
+
+// Check returns nil when all is well.
+type Check func(context.Context) error
+
+// Profile is what baton knows about one program. It is built in, so that no edit of a DaemonSet can break it.
+type Profile struct {
+	Ready, Live Check
+	// Dependency must pass before the program starts. It may be nil.
+	Dependency Check
+	// BeforeStart runs with the baton held, and its failure only costs time. It may be nil.
+	BeforeStart Check
+	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and all six survive a kill.
+	Grace time.Duration
+}
+
+// ProfileOf returns a boot-path component's profile.
+func ProfileOf(root layout.Root, name component.Name) Profile {
+	api := probe.NewClient(probe.API(root, name))
+	local := func(client probe.Client, scheme string, port int, path string) Check {
+		url := fmt.Sprintf("%s://127.0.0.1:%d%s", scheme, port, path)
+		return func(ctx context.Context) error { return client.Check(ctx, url) }
+	}
+	server := func(scheme string, port int, grace time.Duration) Profile {
+		return Profile{Ready: local(api, scheme, port, "/readyz"), Live: local(api, scheme, port, "/livez"), Grace: grace}
+	}
+	controller := func(port int, path string) Profile {
+		trust := probe.API(root, name)
+		trust.ServerName = string(name)
+		healthy := local(probe.NewClient(trust), "https", port, path)
+		return Profile{
+			Ready: healthy, Live: healthy, Grace: time.Second,
+			Dependency:  named("the API", local(api, "https", layout.ProxyAPIPort, "/readyz")),
+			BeforeStart: func(ctx context.Context) error { return freeLease(ctx, api, layout.LocalAPI, name) },
+		}
+	}
+	switch name {
+	case component.Checkpointer:
+		return server("http", layout.CheckpointerPort, 2*time.Second)
+	case component.Proxy:
+		return server("http", layout.ProxyHealthPort, 500*time.Millisecond)
+	case component.Etcd:
+		// With watches open, etcd would take 7 s to stop.
+		return server("http", layout.EtcdMetricsPort, 200*time.Millisecond)
+	case component.ControllerManager:
+		return controller(layout.ControllerManagerPort, "/healthz")
+	case component.Scheduler:
+		return controller(layout.SchedulerPort, "/readyz")
+	}
+	profile := server("https", layout.APIPort, 500*time.Millisecond)
+	etcd := named("etcd", local(probe.NewClient(probe.Etcd(root, name)), "https", layout.ProxyEtcdPort, "/readyz"))
+	profile.Dependency = func(ctx context.Context) error {
+		if endpoints, err := nodestate.EndpointsFile(root).Read(); err == nil && len(endpoints.Etcd) == 0 {
+			return nil // etcd is external, and not behind the proxy
+		}
+		return etcd(ctx)
+	}
+	return profile
+}
+
+func named(what string, check Check) Check {
+	return func(ctx context.Context) error {
+		if err := check(ctx); err != nil {
+			return fmt.Errorf("%s: %w", what, err)
+		}
+		return nil
+	}
+}
+
+const checkTimeout = 3 * time.Second
+
+func (c Check) run(ctx context.Context) error {
+	if c == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	return c(ctx)
+}
