@@ -115,10 +115,16 @@ func syntaxProblem(text []byte, err error) *Problem {
 	switch line := lines[first]; {
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		problem.Message += "; indent with spaces, not tabs"
+	case bytes.HasPrefix(line, []byte("```")):
+		problem.Message += "; remove the Markdown fence"
 	case bytes.Contains(line, []byte("*.")):
 		problem.Message += "; put a name that begins with * in quotes"
 	case bytes.Contains(line, []byte("]:")):
 		problem.Message += "; put an address that begins with [ in quotes"
+	}
+	// YAML takes it for a letter, so the parser often stumbles only on a later line.
+	if before, _, found := bytes.Cut(bytes.Join(lines[:first+1], nil), []byte("\u00a0")); found {
+		problem.Message += fmt.Sprintf("; line %d has a no-break space, which only looks like a space", bytes.Count(before, []byte("\n"))+1)
 	}
 	return problem
 }

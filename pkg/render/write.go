@@ -43,9 +43,10 @@ func Write(dir string, cfg *config.Cluster, options Options) (Result, error) {
 	if options.Now.IsZero() {
 		options.Now = time.Now()
 	}
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+	if absent(dir) {
 		// The lock needs the directory, and a refusal must not leave one behind.
-		if _, err := makePlan(dir, cfg, options); err != nil {
+		// If another render has made it meanwhile, this trial saw half its work and says nothing.
+		if _, err := makePlan(dir, cfg, options); err != nil && absent(dir) {
 			return Result{}, err
 		}
 		if err := durable.MkdirAll(dir, 0o755); err != nil {
@@ -62,6 +63,11 @@ func Write(dir string, cfg *config.Cluster, options Options) (Result, error) {
 		return Result{}, err
 	}
 	return p.result, p.carryOut()
+}
+
+func absent(dir string) bool {
+	_, err := os.Stat(dir)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // lockDir keeps two renders from mixing their keys. Closing the file releases it.

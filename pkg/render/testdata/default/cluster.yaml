@@ -1,0 +1,2 @@
+apiVersion: keelson.dev/v1
+kind: Cluster
