@@ -26,7 +26,7 @@ var maskedUnits = []string{
 	"kmod-static-nodes.service", "modprobe@.service", "proc-sys-fs-binfmt_misc.automount",
 	"proc-sys-fs-binfmt_misc.mount", "sys-fs-fuse-connections.mount", "sys-kernel-config.mount",
 	"sys-kernel-debug.mount", "sys-kernel-tracing.mount", "systemd-binfmt.service", "systemd-firstboot.service",
-	"systemd-journald-audit.socket", "systemd-logind.service", "systemd-modules-load.service",
+	"systemd-journald-audit.socket", "systemd-modules-load.service",
 	"systemd-pstore.service", "systemd-random-seed.service", "systemd-remount-fs.service",
 }
 
