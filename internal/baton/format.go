@@ -143,3 +143,14 @@ func (l Ledger) Bars(pod, revision string) bool {
 	f := l.Failure
 	return f != nil && f.Revision == revision && revision != l.Proven && (f.Pod == pod || f.Pod == "")
 }
+
+// Note is what the checkpointer has to say about a component's parent. Only people read it.
+type Note struct {
+	Pod      string `json:"pod,omitempty"`
+	PodUID   string `json:"podUID,omitempty"`
+	Revision string `json:"revision,omitempty"`
+	// Obstacle says why the parent's revision cannot be tried at all.
+	Obstacle string `json:"obstacle,omitempty"`
+	// WaitingFor says what comes before the next step.
+	WaitingFor string `json:"waitingFor,omitempty"`
+}

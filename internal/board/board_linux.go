@@ -6,6 +6,7 @@
 //	ID.json      what a contender says about itself
 //	ID.lock      byte 0 is locked by the process that owns the ID, and byte 1 once its ID.json is current
 //	grant        the checkpointer's grant
+//	notes/note   the checkpointer's note, in a directory so that writing it wakes nobody
 //
 // Nothing here is synced: a power cut is meant to erase it.
 package board
@@ -33,6 +34,7 @@ const formatVersion = 1
 const (
 	batonFile   = "baton"
 	grantFile   = "grant"
+	noteFile    = "notes/note"
 	stateSuffix = ".json"
 	lockSuffix  = ".lock"
 )
@@ -103,6 +105,20 @@ func (b Board) Revoke() error {
 		return err
 	}
 	return nil
+}
+
+// Note returns the checkpointer's note, which is empty if it has left none.
+func (b Board) Note() baton.Note {
+	note, _ := read[baton.Note](filepath.Join(b.dir, noteFile))
+	return note
+}
+
+// SetNote replaces the note, if it differs.
+func (b Board) SetNote(note baton.Note) error {
+	if b.Note() == note {
+		return nil
+	}
+	return write(filepath.Join(b.dir, noteFile), note)
 }
 
 // SetLedger stores the verdicts durably, and wakes the contenders.

@@ -133,3 +133,8 @@ func revisionOf(parent *corev1.Pod, sources Sources) (string, error) {
 	}{detached(parent.Spec), made.pod.Spec, made.volumes})
 	return baton.Digest(content)[:revisionLength], err
 }
+
+// IsRevision reports whether text has the form of a revision.
+func IsRevision(text string) bool {
+	return len(text) == revisionLength && strings.Trim(text, "0123456789abcdef") == ""
+}

@@ -39,3 +39,6 @@ func (n Name) ReadinessPort() int {
 		Checkpointer: 6450, Proxy: 6451, Etcd: 6452, APIServer: 6453, ControllerManager: 6454, Scheduler: 6455,
 	}[n]
 }
+
+// Undo returns the command that takes a component's DaemonSet back to its last template.
+func Undo(n Name) string { return "kubectl -n " + Namespace + " rollout undo daemonset/" + string(n) }

@@ -1,0 +1,109 @@
+package agent
+
+import (
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/podwatch"
+	"keelson.dev/keelson/internal/store"
+)
+
+// candidate is a component's parent, and the checkpoint that it would get.
+type candidate struct {
+	// pod is nil when there is no parent. Checkpoint is empty when there is an obstacle.
+	pod *corev1.Pod
+	checkpoint.Checkpoint
+	obstacle error
+	// deleted is a pod that was replaced, though the watch may not show it yet.
+	deleted types.UID
+
+	// news and proven say what it was worked out from.
+	news   uint64
+	proven string
+}
+
+func (k *keeper) findCandidate(ledger baton.Ledger) candidate {
+	last := k.candidate
+	next := candidate{deleted: last.deleted, news: k.news.Load(), proven: ledger.Proven}
+	if next.news == last.news && next.proven == last.proven && (last.pod == nil || last.pod.UID != last.deleted) {
+		return last
+	}
+	pods, _ := k.pods.Pods()
+	for _, pod := range pods {
+		name, isParent := checkpoint.ComponentOf(pod)
+		ended := pod.DeletionTimestamp != nil || pod.UID == next.deleted || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+		if isParent && name == k.name && !ended && (next.pod == nil || newer(pod, next.pod)) {
+			next.pod = pod
+		}
+	}
+	if next.pod != nil {
+		next.Checkpoint, next.obstacle = k.checkpointOf(next.pod, ledger)
+	}
+	return next
+}
+
+func newer(a, b *corev1.Pod) bool {
+	if a.CreationTimestamp.Equal(&b.CreationTimestamp) {
+		return a.Name > b.Name
+	}
+	return b.CreationTimestamp.Before(&a.CreationTimestamp)
+}
+
+func (k *keeper) checkpointOf(pod *corev1.Pod, ledger baton.Ledger) (checkpoint.Checkpoint, error) {
+	sources, err := k.pods.Sources(pod)
+	if err != nil {
+		return checkpoint.Checkpoint{}, err
+	}
+	made, err := checkpoint.OfParent(k.name, pod, sources)
+	if err != nil {
+		return checkpoint.Checkpoint{}, errors.New("cannot be checkpointed: " + err.Error())
+	}
+	static, err := made.Pod()
+	if err == nil {
+		err = checkpoint.Refuse(k.name, static, k.stored(ledger.Proven))
+	}
+	if err != nil {
+		return checkpoint.Checkpoint{}, errors.New("is refused: " + err.Error())
+	}
+	return made, nil
+}
+
+// stored returns a revision's static pod, or nil if it has none that can be read.
+func (k *keeper) stored(revision string) *corev1.Pod {
+	if revision == "" {
+		return nil
+	}
+	return k.store.Pod(store.BootPathKey(k.name, revision))
+}
+
+func (k *keeper) recallable(ledger baton.Ledger) bool {
+	proven, retired := k.stored(ledger.Proven), k.stored(ledger.Retired)
+	return proven != nil && retired != nil && checkpoint.SameMinor(k.name, proven, retired)
+}
+
+func (c candidate) parent() *checkpoint.Parent {
+	if c.pod == nil {
+		return nil
+	}
+	return &checkpoint.Parent{UID: string(c.pod.UID), Revision: c.Revision}
+}
+
+func (c candidate) note(step checkpoint.Step) baton.Note {
+	var note baton.Note
+	if c.pod != nil {
+		note = baton.Note{Pod: c.pod.Name, PodUID: string(c.pod.UID), Revision: c.Revision}
+	}
+	switch {
+	case errors.Is(c.obstacle, podwatch.ErrUnknown):
+		note.WaitingFor = "its data: " + c.obstacle.Error()
+	case c.obstacle != nil:
+		note.Obstacle = c.obstacle.Error()
+	case step.Action == checkpoint.Wait:
+		note.WaitingFor = step.Why
+	}
+	return note
+}

@@ -1,0 +1,66 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"net/netip"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"keelson.dev/keelson/internal/cni"
+	"keelson.dev/keelson/internal/inspect"
+	"keelson.dev/keelson/internal/layout"
+)
+
+// Main runs the checkpointer's command line.
+func Main(ctx context.Context, args []string) error {
+	// client-go logs each broken watch, and hand-overs break them on purpose.
+	klog.SetLogger(klog.Logger{})
+	var options Options
+	root := &cobra.Command{
+		Use:   "checkpointer",
+		Short: "Keep on this node's disk the pods that it needs to boot alone",
+		Args:  cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(*cobra.Command, []string) error { return Run(ctx, options) },
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.Flags().StringVar(&options.Kubeconfig, "kubeconfig", layout.KubeletKubeconfig, "the credentials for the API")
+	shared := root.PersistentFlags()
+	shared.StringVar(&options.RuntimeEndpoint, "container-runtime-endpoint", layout.RuntimeEndpoint, "the runtime's CRI socket")
+	shared.StringVar(&options.HostRoot, "host-root", "", "where the host's file system is mounted")
+	root.AddCommand(reportCommand(ctx, &options), cniCommand(ctx))
+	root.SetArgs(args)
+	return root.Execute()
+}
+
+func reportCommand(ctx context.Context, options *Options) *cobra.Command {
+	return &cobra.Command{
+		Use:   "report",
+		Short: "Print this node's state as JSON, for bootstrap status",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			node := inspect.Node{HostRoot: layout.Root(options.HostRoot), RuntimeEndpoint: options.RuntimeEndpoint}
+			report, err := node.Report(ctx)
+			if err != nil {
+				return err
+			}
+			return json.NewEncoder(os.Stdout).Encode(report)
+		},
+	}
+}
+
+func cniCommand(ctx context.Context) *cobra.Command {
+	var node string
+	var address netip.Addr
+	command := &cobra.Command{
+		Use:   "cni-config",
+		Short: "Write the CNI configuration that goes with flannel",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return cni.Install(ctx, node, address) },
+	}
+	command.Flags().StringVar(&node, "node-name", "", "this node's name")
+	command.Flags().TextVar(&address, "address", netip.Addr{}, "this node's address, whose interface gives the MTU")
+	return command
+}

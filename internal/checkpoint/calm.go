@@ -1,0 +1,58 @@
+package checkpoint
+
+import (
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/component"
+)
+
+const (
+	// bootSettle lets the controllers mend a node that has just booted, before hand-overs interrupt them.
+	bootSettle = 12 * time.Second
+	// gap lets clients, and the controllers' Leases, recover between two pauses of the API.
+	gap = 2500 * time.Millisecond
+)
+
+// Busy returns what must be over before a component's ready holder is disturbed, or "".
+// Above all, etcd and the API server never change hands together.
+func Busy(name component.Name, views map[component.Name]baton.View) string {
+	booting := views[name].Ledger.Proven != "" && !anyParentHasServed(views)
+	for _, other := range component.BootPath() {
+		view := views[other]
+		holder := view.Holder()
+		readyFor := view.Now.Sub(holder.Since)
+		switch {
+		case other != name && changingHands(view) && (carriesAPI(name) || carriesAPI(other) || other == component.Checkpointer || name == component.Checkpointer):
+			return string(other) + " to finish changing hands"
+		case carriesAPI(other) && holder.Phase == baton.Unready && readyFor < ailing:
+			return string(other) + " to be ready"
+		case booting && holder.Alive && readyFor < bootSettle && holder.Strikes == 0 && view.Now.Sub(views[component.Proxy].Holder().TookAt) < 4*bootSettle:
+			return "the node to settle after its boot"
+		case carriesAPI(other) && carriesAPI(name) && holder.Phase == baton.Ready && readyFor < gap && views[name].Ledger.Proven != "":
+			return "clients to catch up"
+		}
+	}
+	return ""
+}
+
+// carriesAPI reports whether a hand-over of the component is a pause for the API's clients.
+func carriesAPI(name component.Name) bool {
+	return name == component.Proxy || name == component.Etcd || name == component.APIServer
+}
+
+// changingHands holds from a grant until the parent serves a proven revision, or the grant is taken back.
+func changingHands(view baton.View) bool {
+	holder := view.Holder()
+	return view.Grant != nil && (!view.Attempting(holder) || holder.StartUp == 0 || holder.Revision != view.Ledger.Proven)
+}
+
+func anyParentHasServed(views map[component.Name]baton.View) bool {
+	for _, view := range views {
+		if slices.ContainsFunc(view.Contenders, func(c baton.Contender) bool { return c.Role == baton.Parent && c.Spent != "" }) {
+			return true
+		}
+	}
+	return false
+}

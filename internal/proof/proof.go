@@ -1,0 +1,179 @@
+// Package proof asks a component for real work. A program that answers its probe may still be of no use.
+package proof
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/layout"
+)
+
+// SecretName is the Secret in kube-system that servers read and write as proof.
+const SecretName = "keelson-proof"
+
+const (
+	timeout = 3 * time.Second
+	// leaseAge is how long a Lease may go unrenewed. Its holder renews it every 2 s.
+	leaseAge = 6 * time.Second
+)
+
+// ErrNoVerdict means that the work failed for a reason that lies outside the component.
+var ErrNoVerdict = errors.New("the API does not answer")
+
+// Prover does the work through the node's proxy.
+type Prover struct {
+	Root    layout.Root
+	Node    string
+	Kubelet corev1client.CoreV1Interface
+	Runtime *cri.Client
+
+	mutex    sync.Mutex
+	renewals map[component.Name]renewal
+}
+
+// renewal is when this node first saw a Lease's present version, since another master's clock proves nothing.
+type renewal struct {
+	version string
+	seen    time.Time
+}
+
+// Work returns nil if the component has just done its job.
+func (p *Prover) Work(ctx context.Context, name component.Name) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	_, err := p.Kubelet.Nodes().Get(ctx, p.Node, metav1.GetOptions{})
+	if err != nil {
+		err = fmt.Errorf("the kubelet cannot read its Node: %w", err)
+	}
+	switch name {
+	case component.ControllerManager, component.Scheduler:
+		if err != nil {
+			return ErrNoVerdict
+		}
+		return p.leaseIsRenewed(ctx, name)
+	case component.Checkpointer:
+		if err == nil {
+			_, err = p.Runtime.Pods(ctx)
+		}
+		return err
+	}
+	if err == nil {
+		err = p.readAndWrite(ctx)
+	}
+	if err == nil && name == component.APIServer {
+		err = errors.Join(p.leaseIsUsable(ctx, component.ControllerManager), p.leaseIsUsable(ctx, component.Scheduler))
+	}
+	return err
+}
+
+// credentials returns a component's own way into the API, or nil on a node that does not run it.
+func (p *Prover) credentials(name component.Name) (*rest.Config, error) {
+	path := p.Root.Path(layout.Credentials(string(name)), layout.KubeconfigFile)
+	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	return kube.Config(path)
+}
+
+// readAndWrite changes this node's key in a Secret, which takes this cluster's data, its encryption key and a quorum.
+func (p *Prover) readAndWrite(ctx context.Context) error {
+	config, err := p.credentials(component.Checkpointer)
+	if config == nil {
+		return err
+	}
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	value := rand.Text()
+	patch := fmt.Sprintf(`{"stringData":{%q:%q}}`, p.Node, value)
+	secrets := client.Secrets(component.Namespace)
+	if _, err := secrets.Patch(ctx, SecretName, types.MergePatchType, []byte(patch), metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("cannot write: %w", err)
+	}
+	if _, err := secrets.Get(ctx, SecretName, metav1.GetOptions{}); err != nil {
+		return fmt.Errorf("cannot read: %w", err)
+	}
+	return nil
+}
+
+func (p *Prover) leases(name component.Name) (coordinationclient.LeaseInterface, error) {
+	config, err := p.credentials(name)
+	if config == nil {
+		return nil, err
+	}
+	client, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return client.Leases(component.Namespace), nil
+}
+
+// leaseIsUsable renews a controller's Lease in its name, as a dry run.
+func (p *Prover) leaseIsUsable(ctx context.Context, name component.Name) error {
+	leases, err := p.leases(name)
+	if leases == nil {
+		return err
+	}
+	lease, err := leases.Get(ctx, string(name), metav1.GetOptions{})
+	if err == nil {
+		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return fmt.Errorf("%s cannot use its Lease: %w", name, err)
+}
+
+func (p *Prover) leaseIsRenewed(ctx context.Context, name component.Name) error {
+	leases, err := p.leases(name)
+	if leases == nil {
+		return errors.Join(fmt.Errorf("this node has no credentials for %s", name), err)
+	}
+	lease, err := leases.Get(ctx, string(name), metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("cannot read its Lease: %w", err)
+	}
+	if lease.Spec.HolderIdentity == nil || *lease.Spec.HolderIdentity == "" || lease.Spec.RenewTime == nil {
+		return errors.New("nobody holds its Lease")
+	}
+	renewed := lease.Spec.RenewTime.Time
+	if host, _ := os.Hostname(); !strings.HasPrefix(*lease.Spec.HolderIdentity, host+"_") {
+		renewed = p.lastChange(name, lease.ResourceVersion)
+	}
+	if time.Since(renewed) > leaseAge {
+		return errors.New("its Lease is not being renewed")
+	}
+	return nil
+}
+
+func (p *Prover) lastChange(name component.Name, version string) time.Time {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	last, known := p.renewals[name]
+	if p.renewals == nil {
+		p.renewals = map[component.Name]renewal{}
+	}
+	if known && last.version != version {
+		last.seen = time.Now()
+	}
+	last.version = version
+	p.renewals[name] = last
+	return last.seen
+}
