@@ -1,0 +1,89 @@
+package nodeimage
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+
+	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/version"
+)
+
+// ctr runs containerd's own client against an endpoint, for the few things that CRI cannot do.
+type ctr string
+
+func (c ctr) run(ctx context.Context, input io.Reader, args ...string) (string, error) {
+	command := exec.CommandContext(ctx, "ctr", append([]string{"--address", cri.Socket(string(c)), "--namespace", "k8s.io"}, args...)...)
+	var stderr bytes.Buffer
+	command.Stdin, command.Stderr = input, &stderr
+	output, err := command.Output()
+	if err != nil {
+		lines := strings.Split(strings.TrimSpace(stderr.String()), "\n")
+		return "", fmt.Errorf("ctr %s %s: %w\n  %s", args[0], args[1], err, lines[len(lines)-1])
+	}
+	return string(output), nil
+}
+
+// importImage streams the image into containerd and unpacks it. An empty snapshotter means the default.
+func (c ctr) importImage(ctx context.Context, image *Image, snapshotter string) error {
+	args := []string{"images", "import"}
+	// ctr 2 would go through the transfer service, which has its own list of snapshotters. ctr 1.6 lacks the flag.
+	if help, _ := c.run(ctx, nil, "images", "import", "--help"); strings.Contains(help, "--local") {
+		args = append(args, "--local")
+	}
+	if snapshotter != "" {
+		args = append(args, "--snapshotter", snapshotter)
+	}
+	reader, writer := io.Pipe()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		buffered := bufio.NewWriterSize(writer, 1<<20)
+		err := image.WriteArchive(buffered)
+		if err == nil {
+			err = buffered.Flush()
+		}
+		writer.CloseWithError(err)
+	}()
+	_, err := c.run(ctx, reader, append(args, "-")...)
+	_ = reader.Close()
+	<-written
+	return err
+}
+
+// pin keeps the kubelet from collecting the node image, which no registry could give back.
+// It is a command of its own because the import of ctr 1.7 takes no labels.
+func (c ctr) pin(ctx context.Context) error {
+	_, err := c.run(ctx, nil, "images", "label", version.Image(), "io.cri-containerd.pinned=pinned")
+	return err
+}
+
+// discard removes images together with every layer that nothing else uses.
+func (c ctr) discard(ctx context.Context, images []string) error {
+	table, err := c.run(ctx, nil, "leases", "list")
+	if err != nil {
+		return err
+	}
+	// An interrupted pull or import leaves a lease, which would keep its layers for a day, to be used again unread.
+	// Such leases are the ones that expire. Whoever holds a live one just tries again.
+	for row := range strings.Lines(table) {
+		if strings.Contains(row, "containerd.io/gc.expire") {
+			if _, err := c.run(ctx, nil, "leases", "delete", "--sync", strings.Fields(row)[0]); err != nil && !strings.Contains(err.Error(), "not found") {
+				return err
+			}
+		}
+	}
+	// This reaches the records that CRI does not list because their content is incomplete.
+	if _, err := c.run(ctx, nil, append([]string{"images", "delete"}, images...)...); err != nil {
+		return err
+	}
+	// Deleting a lease with --sync is the one way to wait for a collection that every version of ctr has.
+	const lease = "keelson-collect"
+	_, _ = c.run(ctx, nil, "leases", "create", "--id", lease)
+	_, err = c.run(ctx, nil, "leases", "delete", "--sync", lease)
+	return err
+}

@@ -1,0 +1,217 @@
+package nodeimage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/version"
+)
+
+// unsynced names the images that were being fetched during one boot.
+//
+// containerd records an unpacked layer durably and leaves its files in the page cache. After a power cut the image
+// then looks present while its files are empty, and nothing in the runtime tells. So this record is written before
+// a fetch and removed after the sync that follows it, and one from an earlier boot condemns its images.
+type unsynced struct {
+	Boot   string   `json:"boot"`
+	Images []string `json:"images"`
+}
+
+const unsyncedDir = layout.Lib + "/unsynced"
+
+type installer struct {
+	root     layout.Root
+	runtime  imageRuntime
+	store    imageStore
+	boot     string
+	sync     func(path string) error
+	progress func(string)
+}
+
+// Ensure makes the runtime hold the upstream images, the sandbox image and this build's node image, all on disk.
+// progress, which may be nil, is called by one goroutine at a time.
+func Ensure(ctx context.Context, client *cri.Client, programs Programs, upstreamImages []string, progress func(string)) (changed bool, err error) {
+	image, err := Assemble(programs)
+	if err != nil {
+		return false, err
+	}
+	boot, err := host.BootID()
+	if err != nil {
+		return false, err
+	}
+	sandbox, err := SandboxImage(ctx, client)
+	if err != nil {
+		return false, err
+	}
+	var mutex sync.Mutex
+	in := installer{runtime: client, store: ctr(client.Endpoint()), boot: boot, sync: host.SyncFilesystem, progress: func(message string) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if progress != nil {
+			progress(message)
+		}
+	}}
+	return in.ensure(ctx, image, append([]string{sandbox}, upstreamImages...))
+}
+
+// Present reports whether the runtime holds exactly the image that these programs make, whole and on disk.
+func Present(ctx context.Context, client *cri.Client, programs Programs) (bool, error) {
+	image, err := Assemble(programs)
+	if err != nil {
+		return false, err
+	}
+	found, _, err := client.Image(ctx, version.Image())
+	if err != nil {
+		return false, err
+	}
+	earlier, err := installer{}.readRecord()
+	return err == nil && found.ID == image.ID() && !slices.Contains(earlier.Images, version.Image()), err
+}
+
+// DiscardUnsynced removes the images that an interrupted Ensure may have left damaged.
+// Whoever deletes Keelson's files calls it first, since the record of them is among those files.
+func DiscardUnsynced(ctx context.Context, client *cri.Client) error {
+	in := installer{runtime: client, store: ctr(client.Endpoint())}
+	earlier, err := in.readRecord()
+	if err != nil || len(earlier.Images) == 0 {
+		return err
+	}
+	return in.discard(ctx, earlier.Images)
+}
+
+func (in installer) ensure(ctx context.Context, image *Image, upstream []string) (changed bool, err error) {
+	earlier, err := in.readRecord()
+	if err != nil {
+		return false, err
+	}
+	if len(earlier.Images) > 0 && earlier.Boot != in.boot {
+		in.progress("discarding images that were being fetched when the power failed")
+		if err := in.discard(ctx, earlier.Images); err != nil {
+			return true, err
+		}
+	}
+	fetch, err := in.missing(ctx, image, upstream, earlier)
+	if err != nil {
+		return false, err
+	}
+	dir, err := in.runtime.ImageFilesystem(ctx)
+	if err != nil {
+		return false, err
+	}
+	if len(fetch) > 0 {
+		if err := in.record().Write(unsynced{Boot: in.boot, Images: distinct(slices.Concat(earlier.Images, fetch))}); err != nil {
+			return false, err
+		}
+	}
+	changed = len(fetch) > 0
+	fetchErr := in.fetch(ctx, image, fetch)
+	if ctx.Err() != nil {
+		return changed, errors.Join(fetchErr, ctx.Err()) // the runtime may still be unpacking, so the record stays
+	}
+	// Also when nothing was fetched: somebody else may just have loaded the images.
+	if err := in.sync(dir); err != nil {
+		return changed, errors.Join(fetchErr, err)
+	}
+	// Also when a pull failed: the user may now load that image by hand, and it must not be condemned.
+	return changed, errors.Join(fetchErr, durable.Remove(in.root.Path(unsyncedDir)))
+}
+
+// missing lists what must be fetched, and pins a node image that is already there.
+func (in installer) missing(ctx context.Context, image *Image, upstream []string, earlier unsynced) ([]string, error) {
+	var fetch []string
+	for _, name := range distinct(upstream) {
+		if name == "" || name == version.Image() {
+			continue
+		}
+		_, found, err := in.runtime.Image(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if !found {
+			fetch = append(fetch, name)
+		}
+	}
+	found, _, err := in.runtime.Image(ctx, version.Image())
+	switch {
+	case err != nil:
+		return nil, err
+	// An import names the image before it unpacks it, so an interrupted one is repeated.
+	case found.ID != image.ID() || slices.Contains(earlier.Images, version.Image()):
+		return append(fetch, version.Image()), nil
+	case !found.Pinned:
+		return fetch, in.store.pin(ctx)
+	}
+	return fetch, nil
+}
+
+// fetch lets every pull run to its end, so that one run names all the images that cannot be had.
+func (in installer) fetch(ctx context.Context, image *Image, images []string) error {
+	errs := make([]error, len(images))
+	var group sync.WaitGroup
+	for i, name := range images {
+		group.Go(func() {
+			if name == version.Image() {
+				in.progress("loading " + name)
+				if errs[i] = load(ctx, in.runtime, in.store, image); errs[i] != nil {
+					// It may be named and not unpacked, which the next run would take for present.
+					_ = in.runtime.RemoveImage(ctx, name)
+				}
+				return
+			}
+			in.progress("pulling " + name)
+			if err := in.runtime.Pull(ctx, name); err != nil {
+				errs[i] = fmt.Errorf("cannot %w\n  let containerd reach that registry, name a mirror in images.registry, or load the image: ctr -n k8s.io images import FILE", err)
+			}
+		})
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}
+
+func (in installer) discard(ctx context.Context, images []string) error {
+	pods, err := in.runtime.Pods(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range images {
+		image, found, err := in.runtime.Image(ctx, name)
+		if err != nil {
+			return err
+		}
+		// A container would keep the damaged layers alive. The kubelet makes its pod again.
+		for _, pod := range pods {
+			if slices.ContainsFunc(pod.Containers, func(c cri.Container) bool { return c.Image == name || found && c.Image == image.ID }) {
+				if err := in.runtime.RemovePod(ctx, pod.ID); err != nil {
+					return err
+				}
+			}
+		}
+		if err := in.runtime.RemoveImage(ctx, name); err != nil {
+			return err
+		}
+	}
+	return in.store.discard(ctx, images)
+}
+
+func (in installer) record() nodestate.File[unsynced] {
+	return nodestate.File[unsynced](in.root.Path(unsyncedDir, "images.json"))
+}
+
+func (in installer) readRecord() (unsynced, error) {
+	record, err := in.record().Read()
+	if errors.Is(err, fs.ErrNotExist) {
+		return unsynced{}, nil
+	}
+	return record, err
+}
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

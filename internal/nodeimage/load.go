@@ -1,0 +1,67 @@
+package nodeimage
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/version"
+)
+
+// Load imports the node image into the containerd at endpoint and pins it. Only Ensure makes that durable.
+func Load(ctx context.Context, programs Programs, endpoint string) error {
+	image, err := Assemble(programs)
+	if err != nil {
+		return err
+	}
+	client, err := cri.Dial(endpoint)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return load(ctx, client, ctr(client.Endpoint()), image)
+}
+
+// imageRuntime is the part of cri.Client that this package uses.
+type imageRuntime interface {
+	Image(ctx context.Context, name string) (cri.Image, bool, error)
+	Pull(ctx context.Context, name string) error
+	RemoveImage(ctx context.Context, name string) error
+	ImageFilesystem(ctx context.Context) (string, error)
+	Pods(ctx context.Context) ([]cri.Pod, error)
+	RemovePod(ctx context.Context, id string) error
+}
+
+// imageStore is what ctr adds to it.
+type imageStore interface {
+	importImage(ctx context.Context, image *Image, snapshotter string) error
+	pin(ctx context.Context) error
+	discard(ctx context.Context, images []string) error
+}
+
+func load(ctx context.Context, runtime imageRuntime, store imageStore, image *Image) error {
+	dir, err := runtime.ImageFilesystem(ctx)
+	if err != nil {
+		return err
+	}
+	// containerd names the directory after the snapshotter that pods use.
+	_, snapshotter, _ := strings.Cut(dir, "io.containerd.snapshotter.v1.")
+	if err := store.importImage(ctx, image, snapshotter); err != nil {
+		return fmt.Errorf("cannot load %s: %w", version.Image(), err)
+	}
+	// CRI learns of the image by an event and then rewrites its labels, so the pin must come after that.
+	wait, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for {
+		if found, _, err := runtime.Image(wait, version.Image()); err == nil && found.ID == image.ID() {
+			return store.pin(ctx)
+		}
+		select {
+		case <-wait.Done():
+			return fmt.Errorf("waiting for containerd to list %s after its import: %w", version.Image(), wait.Err())
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,124 @@
+// Package nodeimage assembles Keelson's own image from the programs beside bootstrap,
+// and puts it and the upstream images into the runtime so that they survive a power cut.
+package nodeimage
+
+import (
+	"context"
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/version"
+)
+
+// Programs is the directory that holds the image's programs.
+type Programs struct{ Dir string }
+
+// names lists the programs in the order in which the image holds them.
+var names = []string{"baton", "checkpointer", "proxy"}
+
+// Path returns the file of one program.
+func (p Programs) Path(name string) string { return filepath.Join(p.Dir, name) }
+
+// Find locates the programs beside the running executable or in ../lib/keelson,
+// and checks that they can run in an image that has nothing else.
+func Find() (Programs, error) {
+	executable, err := os.Executable()
+	if err == nil {
+		executable, err = filepath.EvalSymlinks(executable)
+	}
+	if err != nil {
+		return Programs{}, fmt.Errorf("find this program's own file: %w", err)
+	}
+	return find(filepath.Dir(executable))
+}
+
+func find(beside string) (Programs, error) {
+	var evidence []string
+	// Names such as "proxy" are common in a shared bin directory, so a bad set does not end the search.
+	for _, dir := range []string{beside, filepath.Join(beside, "../lib/keelson")} {
+		programs := Programs{Dir: dir}
+		problems := programs.problems()
+		if len(problems) == 0 {
+			return programs, nil
+		}
+		evidence = append(evidence, problems...)
+	}
+	return Programs{}, fmt.Errorf("cannot find the node programs of Keelson %s\n  %s\n  copy %s from the same release or the same run of make into %s",
+		version.Version, strings.Join(evidence, "\n  "), strings.Join(names, ", "), beside)
+}
+
+func (p Programs) problems() []string {
+	var missing, problems []string
+	for _, name := range names {
+		if _, err := os.Stat(p.Path(name)); os.IsNotExist(err) {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) > 0 {
+		return []string{fmt.Sprintf("%s lacks %s", p.Dir, strings.Join(missing, ", "))}
+	}
+	for _, name := range names {
+		err := checkStatic(p.Path(name))
+		if err == nil {
+			err = checkVersion(p.Path(name))
+		}
+		if err != nil {
+			problems = append(problems, fmt.Sprintf("%s %v", p.Path(name), err))
+		}
+	}
+	return problems
+}
+
+func checkStatic(path string) error {
+	file, err := elf.Open(path)
+	if err != nil {
+		return fmt.Errorf("is not a Linux program: %w", err)
+	}
+	defer file.Close()
+	machines := map[string]elf.Machine{
+		"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "arm": elf.EM_ARM,
+		"ppc64le": elf.EM_PPC64, "riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
+	}
+	if want, known := machines[runtime.GOARCH]; known && file.Machine != want {
+		return fmt.Errorf("is built for %s, and this machine is %s", strings.TrimPrefix(file.Machine.String(), "EM_"), runtime.GOARCH)
+	}
+	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		return fmt.Errorf("is dynamically linked, and %s has no C library: build it with CGO_ENABLED=0", version.Image())
+	}
+	return nil
+}
+
+// checkVersion runs the program, because -trimpath keeps the linker's flags out of its build information.
+func checkVersion(path string) error {
+	if runtime.GOOS != "linux" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, path, "--version").Output()
+	if err != nil {
+		return fmt.Errorf("does not tell its version: %w", err)
+	}
+	if got := strings.TrimSpace(string(output)); got != version.Version {
+		return fmt.Errorf("is of version %.80q", got)
+	}
+	return nil
+}
+
+// InstallBaton puts baton where this build's pods mount it from.
+func InstallBaton(root layout.Root, programs Programs) error {
+	data, err := os.ReadFile(programs.Path("baton"))
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(root.Path(layout.BatonDir(version.Version), "baton"), data, 0o755)
+}
