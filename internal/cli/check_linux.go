@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"crypto/x509"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/preflight"
+	"keelson.dev/keelson/pkg/config"
+	"keelson.dev/keelson/pkg/pki"
+	"keelson.dev/keelson/pkg/render"
+)
+
+func checkCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check",
+		Short: "Say whether this host is ready for start, and change nothing",
+		Long: `Say whether this host is ready for start, and change nothing.
+
+Each check is ok, handled by start, a warning or a failure. Only a failure makes the exit status 1.
+With neither --asset-dir nor --config, the host is checked for the default cluster.`,
+		Args: cobra.NoArgs,
+	}
+	assetDir := command.Flags().String("asset-dir", "", "check for the cluster that was rendered into this directory")
+	file := command.Flags().String("config", "", "check for the cluster in this file, or - for standard input")
+	command.MarkFlagsMutuallyExclusive("asset-dir", "config")
+	output := outputFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		want, err := checkedCluster(command, *assetDir, *file)
+		if err != nil {
+			return err
+		}
+		findings := preflight.Judge(preflight.Observe(command.Context(), want), want)
+		if output.isJSON() {
+			err = printJSON(command.OutOrStdout(), struct {
+				Ready    bool                `json:"ready"`
+				Findings []preflight.Finding `json:"findings"`
+			}{!preflight.Failed(findings), findings})
+		} else {
+			err = preflight.Print(command.OutOrStdout(), findings)
+		}
+		if err == nil && preflight.Failed(findings) {
+			command.PrintErrln("\nThis host is not ready. Mend each failure as root, and check again.")
+			return errReported
+		}
+		return err
+	}
+	return command
+}
+
+// checkedCluster says what to check for. With no asset directory, a node is taken to belong to the cluster that is meant.
+func checkedCluster(command *cobra.Command, assetDir, file string) (preflight.Want, error) {
+	node, nodeErr := nodestate.NodeFile("").Read()
+	claimed := nodeErr == nil
+	var cfg *config.Cluster
+	if assetDir == "" {
+		var err error
+		if cfg, err = loadConfig(command, file, config.Options{}); err != nil {
+			return preflight.Want{}, err
+		}
+	} else {
+		assets, err := render.Open(assetDir)
+		if err != nil {
+			return preflight.Want{}, asUsage(err)
+		}
+		ca, err := signingCertificate(assetDir)
+		if err != nil {
+			return preflight.Want{}, err
+		}
+		cfg, claimed = assets.Config, claimed && node.Cluster == pki.Fingerprint(ca)
+	}
+	want := preflight.Want{
+		KubernetesVersion: cfg.KubernetesVersion,
+		Ports:             preflight.ServerPorts(cfg.Etcd.Placement != config.External),
+		Claimed:           claimed,
+		Provider:          string(cfg.Network.Provider),
+		PodRanges:         cfg.Network.PodCIDRs,
+		ServiceRanges:     cfg.Network.ServiceCIDRs,
+	}
+	if claimed {
+		want.Address = node.Address
+	}
+	return want, nil
+}
+
+func signingCertificate(assetDir string) (*x509.Certificate, error) {
+	data, err := os.ReadFile(filepath.Join(assetDir, render.CA.Cert()))
+	if err != nil {
+		return nil, err
+	}
+	certs, err := pki.ParseCerts(data)
+	if err != nil {
+		return nil, usagef("%s: %w", filepath.Join(assetDir, render.CA.Cert()), err)
+	}
+	return certs[0], nil
+}

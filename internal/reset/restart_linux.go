@@ -1,0 +1,86 @@
+package reset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+)
+
+type services interface {
+	Stop(ctx context.Context, name string) error
+	Start(ctx context.Context, name string) error
+}
+
+// Restart kills every container on this node, and waits until the static pods run again or ctx ends.
+func Restart(ctx context.Context, options Options) (Report, error) {
+	r := newRun(options)
+	node, err := nodestate.NodeFile("").Read()
+	if errors.Is(err, fs.ErrNotExist) {
+		return r.Report, errors.New("this machine is not a node of a Keelson cluster\n  run this command on the node whose containers are to restart")
+	} else if err != nil {
+		return r.Report, err
+	}
+	systemd, err := host.ConnectSystemd(ctx)
+	if err != nil {
+		return r.Report, err
+	}
+	defer systemd.Close()
+	client, err := dialRuntime()
+	if err != nil {
+		return r.Report, err
+	}
+	defer client.Close()
+	if err = r.restart(ctx, systemd, client); err == nil {
+		err = r.do("wait for the static pods", func() error { return awaitStaticPods(ctx, "", client, node.Name) })
+	}
+	return r.Report, err
+}
+
+func (r *run) restart(ctx context.Context, systemd services, runtime podRuntime) (err error) {
+	pods, err := runtime.Pods(ctx)
+	if err != nil {
+		return fmt.Errorf("%w\n  nothing was changed; first: systemctl restart containerd", err)
+	}
+	// Whatever happens from here on, the node must not be left without its kubelet.
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+		defer cancel()
+		err = errors.Join(err, r.do("start the kubelet", func() error { return systemd.Start(ctx, host.KubeletUnit) }))
+	}()
+	if err := r.do("stop the kubelet", func() error { return systemd.Stop(ctx, host.KubeletUnit) }); err != nil {
+		return err
+	}
+	return r.do("kill "+count(len(pods), "pod"), func() error {
+		left, err := killPods(ctx, runtime)
+		if err == nil {
+			r.leavePods(left)
+		}
+		return err
+	})
+}
+
+func awaitStaticPods(ctx context.Context, root layout.Root, runtime podRuntime, node string) error {
+	waiting := "the container runtime"
+	for {
+		// The checkpointer may change the directory meanwhile.
+		wanted, err := readManifests(root.Path(layout.Manifests))
+		if err != nil {
+			return err
+		}
+		if pods, err := runtime.Pods(ctx); err == nil {
+			if waiting = strings.Join(notRunning(wanted, pods, node), ", "); waiting == "" {
+				return nil
+			}
+		}
+		if !pause(ctx, 200*time.Millisecond) {
+			return fmt.Errorf("gave up waiting for %s: %w\n  the kubelet goes on trying; see why: journalctl -u kubelet -n 30", waiting, ctx.Err())
+		}
+	}
+}
