@@ -1,0 +1,64 @@
+//go:build linux
+
+package cluster
+
+import (
+	"net/http"
+	"net/url"
+	"time"
+
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"keelson.dev/keelson/e2e/lab"
+	"keelson.dev/keelson/internal/layout"
+)
+
+// Assets is the asset directory in the host.
+const Assets = "/root/assets"
+
+// Render writes Assets, with the lab's address ranges.
+func (c *Cluster) Render(flags ...string) {
+	c.t.Helper()
+	c.Run(append([]string{"bootstrap", "render", "--asset-dir", Assets, "--pod-cidr", lab.PodCIDR, "--service-cidr", lab.ServiceCIDR}, flags...)...)
+}
+
+// StartCommand returns the command line that starts the cluster in Assets.
+func StartCommand(flags ...string) []string {
+	return append([]string{"bootstrap", "start", "--asset-dir", Assets}, flags...)
+}
+
+// Start runs bootstrap start, which must succeed, and connects through the host's proxy.
+func (c *Cluster) Start(flags ...string) Result {
+	c.t.Helper()
+	began := time.Now()
+	result := c.Expect(0, StartCommand(flags...)...)
+	c.t.Logf("start took %s", Since(began))
+	c.Connect(layout.LocalAPI)
+	return result
+}
+
+// StartKubeadm makes the host a kubeadm cluster instead, and connects to its API server.
+func (c *Cluster) StartKubeadm() {
+	c.t.Helper()
+	c.Must(c.Host.KubeadmInit(c.t.Context()))
+	c.Connect("https://" + c.Host.Address() + ":6443")
+}
+
+// Connect makes Core and Apps reach a server from inside the host, as its administrator. They have no rate limit.
+func (c *Cluster) Connect(server string) {
+	c.t.Helper()
+	kubeconfig, err := c.Host.ReadFile(c.t.Context(), layout.AdminKubeconfig)
+	c.Must(err)
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	c.Must(err)
+	config.Host, config.Dial, config.QPS = server, c.Host.DialContext, -1
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	config.WarningHandler = rest.NoWarnings{}
+	c.Core, err = corev1.NewForConfig(config)
+	c.Must(err)
+	c.Apps, err = appsv1.NewForConfig(config)
+	c.Must(err)
+}

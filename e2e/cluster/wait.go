@@ -1,0 +1,67 @@
+//go:build linux
+
+package cluster
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	patience = 2 * time.Minute
+	// lookTimeout outlasts the time for which the proxy holds a connection.
+	lookTimeout = 10 * time.Second
+	shortPause  = 50 * time.Millisecond
+)
+
+// Condition returns nil when it holds, and otherwise what it saw instead.
+type Condition func(context.Context) error
+
+// Eventually waits up to two minutes for a condition, and then fails with the last state seen.
+func (c *Cluster) Eventually(what string, condition Condition) {
+	c.t.Helper()
+	c.Within(patience, what, condition)
+}
+
+// Within is Eventually with another limit. A costly condition is asked less often, to leave the processors to the cluster.
+func (c *Cluster) Within(limit time.Duration, what string, condition Condition) {
+	c.t.Helper()
+	c.poll(limit, time.Second, what, condition)
+}
+
+// Promptly is Eventually for a moment that is to be measured or caught. The condition should be cheap.
+func (c *Cluster) Promptly(what string, condition Condition) {
+	c.t.Helper()
+	c.poll(patience, shortPause, what, condition)
+}
+
+func (c *Cluster) poll(limit, longestPause time.Duration, what string, condition Condition) {
+	c.t.Helper()
+	for began := time.Now(); ; {
+		asked := time.Now()
+		ctx, cancel := context.WithTimeout(c.t.Context(), lookTimeout)
+		err := condition(ctx)
+		cancel()
+		if err == nil {
+			return
+		}
+		if time.Since(began) > limit {
+			c.t.Fatalf("waited %s until %s; last seen:\n%v", limit, what, err)
+		}
+		select {
+		case <-time.After(min(4*shortPause+8*time.Since(asked), longestPause)):
+		case <-c.t.Context().Done():
+			c.t.Fatalf("stopped waiting until %s; last seen:\n%v", what, err)
+		}
+	}
+}
+
+// Succeeds is the condition that a shell script exits with status 0.
+func (c *Cluster) Succeeds(script string) Condition {
+	return func(context.Context) error { return c.Try("sh", "-ec", script).Err() }
+}
+
+// Since returns the time since a moment, rounded for people.
+func Since(moment time.Time) time.Duration { return rounded(time.Since(moment)) }
+
+func rounded(d time.Duration) time.Duration { return d.Round(100 * time.Millisecond) }
