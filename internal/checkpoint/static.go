@@ -83,6 +83,7 @@ func detached(parent corev1.PodSpec) corev1.PodSpec {
 	spec := *parent.DeepCopy()
 	spec.NodeName, spec.NodeSelector, spec.Affinity = "", nil, nil
 	spec.SchedulerName, spec.SchedulingGates, spec.TopologySpreadConstraints = "", nil, nil
+	spec.SchedulingGroup, spec.EvictionResponders = nil, nil
 	spec.ReadinessGates, spec.EphemeralContainers, spec.ImagePullSecrets, spec.ActiveDeadlineSeconds = nil, nil, nil, nil
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount, spec.AutomountServiceAccountToken = "", "", new(false)
 	spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}

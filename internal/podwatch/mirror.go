@@ -2,6 +2,7 @@ package podwatch
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -20,11 +22,13 @@ type Mirror[T runtime.Object] struct {
 	mutex  sync.Mutex
 	synced bool
 	err    error
+	// lost is when the last watch ended, and zero while one is open.
+	lost time.Time
 }
 
 // NewMirror returns an empty mirror, which calls changed after each change.
 func NewMirror[T runtime.Object](changed func()) *Mirror[T] {
-	return &Mirror[T]{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), changed: changed}
+	return &Mirror[T]{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), changed: changed, lost: time.Now()}
 }
 
 // Run follows the API until ctx ends. example is an empty object of the resource's type.
@@ -40,9 +44,43 @@ func (m *Mirror[T]) Run(ctx context.Context, client cache.Getter, example T, res
 		m.mutex.Unlock()
 		return objects, err
 	}
+	open := source.WatchFuncWithContext
+	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		events, err := open(ctx, options)
+		// client-go answers a broken connection with an empty watch and no error.
+		if err != nil || reflect.TypeOf(events) == reflect.TypeOf(watch.NewEmptyWatch()) {
+			return events, err
+		}
+		m.setLost(time.Time{})
+		return stopHook{events, sync.OnceFunc(func() { m.setLost(time.Now()) })}, nil
+	}
 	// The default back-off grows to a minute, and every hand-over breaks these watches.
 	backoff := &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 10, Cap: 2 * time.Second}
 	cache.NewReflectorWithOptions(source, example, m, cache.ReflectorOptions{Name: resource, Backoff: backoff}).RunWithContext(ctx)
+}
+
+// stopHook tells when a watch has ended, since the reflector stops each one that it has done with.
+type stopHook struct {
+	watch.Interface
+	stopped func()
+}
+
+func (h stopHook) Stop() { h.stopped(); h.Interface.Stop() }
+
+func (m *Mirror[T]) setLost(at time.Time) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.lost = at
+}
+
+// Silence returns how long no watch has been open, and zero while one is.
+func (m *Mirror[T]) Silence() time.Duration {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.lost.IsZero() {
+		return 0
+	}
+	return max(time.Since(m.lost), time.Nanosecond)
 }
 
 // Items returns the objects as last seen. Until the API has answered once, synced is false and err may say why.

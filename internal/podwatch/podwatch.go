@@ -110,6 +110,9 @@ func (w *Watcher) Pods() (pods []*corev1.Pod, known bool) {
 	return pods, known
 }
 
+// Silence returns how long the API has been away, and zero while changes to the pods arrive as they happen.
+func (w *Watcher) Silence() time.Duration { return w.pods.Silence() }
+
 // Sources returns those of a pod's Secrets and ConfigMaps that exist. The error wraps ErrUnknown
 // if that cannot be told yet.
 func (w *Watcher) Sources(pod *corev1.Pod) (checkpoint.Sources, error) {

@@ -46,12 +46,35 @@ func (s Store) installVolume(volume checkpoint.Volume) error {
 			return err
 		}
 	}
+	if err := s.clearWay(volume); err != nil {
+		return err
+	}
 	if err := durable.MkdirAll(s.Root.Path(volume.Dir), 0o755); err != nil {
 		return err
 	}
 	for _, file := range volume.Files {
 		if err := durable.WriteFileAs(s.Root.Path(volume.Dir, file.Path), file.Data, file.Mode, ownerOf(file)); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// clearWay removes a file where the volume needs a directory, and a directory where it needs a file.
+func (s Store) clearWay(volume checkpoint.Volume) error {
+	isDir := map[string]bool{".": true}
+	for _, file := range volume.Files {
+		isDir[file.Path] = false
+		for dir := filepath.Dir(file.Path); !isDir[dir]; dir = filepath.Dir(dir) {
+			isDir[dir] = true
+		}
+	}
+	for name, wantDir := range isDir {
+		path := s.Root.Path(volume.Dir, name)
+		if info, err := os.Lstat(path); err == nil && info.IsDir() != wantDir {
+			if err := durable.Remove(path); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -72,6 +95,10 @@ func (s Store) Damaged(c checkpoint.Checkpoint, active bool) []string {
 		damaged = append(damaged, path)
 	}
 	for _, volume := range c.Volumes {
+		// The kubelet refuses to mount a missing directory, even one that would be empty.
+		if _, err := os.Stat(s.Root.Path(volume.Dir)); err != nil && len(volume.Files) == 0 {
+			damaged = append(damaged, s.Root.Path(volume.Dir))
+		}
 		for _, file := range volume.Files {
 			if path := s.Root.Path(volume.Dir, file.Path); !durable.Holds(path, file.Data, file.Mode, ownerOf(file)) {
 				damaged = append(damaged, path)

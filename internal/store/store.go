@@ -85,7 +85,8 @@ func (s Store) Load(key Key) (checkpoint.Checkpoint, error) {
 	case stored.Version != recordVersion:
 		return c, fmt.Errorf("%s has format version %d, and this build reads version %d", path, stored.Version, recordVersion)
 	}
-	return c, json.Unmarshal(stored.Checkpoint, &c)
+	err = json.Unmarshal(stored.Checkpoint, &c)
+	return c, err
 }
 
 // List returns the key of every record.
@@ -110,6 +111,11 @@ func (s Store) Remove(key Key) error {
 	paths := []string{s.ManifestPath(key, true), s.ManifestPath(key, false)}
 	for _, base := range dataDirs {
 		paths = append(paths, s.Root.Path(base, key.Namespace, key.Name))
+	}
+	// A write that a power cut interrupted leaves a temporary file, which may hold values from Secrets.
+	for _, path := range []string{paths[0], paths[1], s.recordPath(key)} {
+		leftovers, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".[0-9]*"))
+		paths = append(paths, leftovers...)
 	}
 	for _, path := range append(paths, s.recordPath(key)) {
 		if err := durable.Remove(path); err != nil {
