@@ -54,7 +54,8 @@ func replace(path string, data []byte, mode fs.FileMode, owner Owner) (err error
 		return err
 	}
 	// The kubelet reads every file in its manifest directory whose name does not begin with a dot.
-	temp, err := os.CreateTemp(dir, "."+filepath.Base(path)+".*")
+	// The name is cut short, since a Secret's key alone may be nearly as long as a file's name can be.
+	temp, err := os.CreateTemp(dir, fmt.Sprintf(".%.50s.*", filepath.Base(path)))
 	if err != nil {
 		return err
 	}
