@@ -54,15 +54,19 @@ func (f File[T]) Write(value T) error {
 
 // Mend rewrites a damaged copy from the whole one. The caller must be the file's only writer.
 func (f File[T]) Mend() error {
-	first, err := os.ReadFile(string(f))
-	if _, firstErr := read[T](string(f)); err == nil && firstErr == nil {
-		return durable.WriteFile(string(f)+spareSuffix, first, 0o644)
+	if _, err := f.Read(); err != nil {
+		return err
 	}
-	value, err := f.Read()
+	whole, other := string(f), string(f)+spareSuffix
+	if _, err := read[T](whole); err != nil {
+		whole, other = other, whole
+	}
+	// The bytes are copied, since they may hold fields that only a newer build knows.
+	data, err := os.ReadFile(whole)
 	if err != nil {
 		return err
 	}
-	return f.Write(value)
+	return durable.WriteFile(other, data, 0o644)
 }
 
 func read[T any](path string) (T, error) {
