@@ -55,6 +55,9 @@ func (p *Pool) forward(ctx context.Context, client net.Conn) {
 	defer context.AfterFunc(ctx, l.close)()
 	p.mutex.Lock()
 	s.links[l] = struct{}{}
+	if s.removed {
+		l.close() // it left the list during the dial, and nothing would cut it later
+	}
 	p.mutex.Unlock()
 
 	var upload sync.WaitGroup
