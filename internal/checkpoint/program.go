@@ -43,7 +43,8 @@ func (p program) flag(name string) []string {
 		values = append(values, value)
 	}
 	args := slices.Concat(p.Command, p.Args)
-	for _, variable := range p.Env {
+	// Backward, because a variable's value may refer to an earlier one.
+	for _, variable := range slices.Backward(p.Env) {
 		for i := range args {
 			if variable.ValueFrom == nil {
 				args[i] = strings.ReplaceAll(args[i], "$("+variable.Name+")", p.variable(variable.Name))

@@ -52,7 +52,11 @@ func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 	if next.quota() < now.quota() {
 		return errors.New("it lowers --quota-backend-bytes: the alarm that this can raise stops all writes, and outlasts the revision")
 	}
-	if from, to := minorOf(now.Image), minorOf(next.Image); from != "" && to != "" && from != to {
+	switch from, to := minorOf(now.Image), minorOf(next.Image); {
+	case from == "" || from == to:
+	case to == "":
+		return fmt.Errorf("the tag of its image %s names no version, and any but %s could migrate the data beyond the earlier revision's reach", next.Image, from)
+	default:
 		return fmt.Errorf("its image %s takes etcd from %s to %s, after which the earlier revision could not open the data", next.Image, from, to)
 	}
 	return nil
@@ -78,7 +82,7 @@ func (p program) checkBaton() error {
 	shared := []string{path.Join(layout.Run, string(p.name)), layout.State}
 	switch p.name {
 	case component.Etcd:
-		shared = append(shared, layout.EtcdData, layout.EtcdData+"/member")
+		shared = append(shared, layout.EtcdData, layout.EtcdData+"/member", layout.EtcdData+"/member/wal", layout.EtcdData+"/member/snap")
 	case component.Checkpointer:
 		shared = append(shared, layout.Run, layout.Records, layout.Manifests, layout.CheckpointSecrets)
 	}
