@@ -50,7 +50,9 @@ func OfParent(name component.Name, parent *corev1.Pod, sources Sources) (Checkpo
 	}
 	made.pod.Labels = map[string]string{ComponentLabel: string(name), RevisionLabel: revision}
 	made.pod.Annotations[ParentAnnotation] = parent.Name
-	return made.contender(name, baton.Checkpoint, revision)
+	c, err := made.contender(name, baton.Checkpoint, revision)
+	c.Template = parent.Labels[appsv1.ControllerRevisionHashLabelKey]
+	return c, err
 }
 
 // Temporary returns the static pod that stands in for a DaemonSet until the hand-off.

@@ -33,6 +33,8 @@ type Checkpoint struct {
 	// Component and Revision are empty unless the pod is on the boot path.
 	Component component.Name `json:"component,omitempty"`
 	Revision  string         `json:"revision,omitempty"`
+	// Template is the hash by which the DaemonSet's history knows the parent's template.
+	Template string `json:"template,omitempty"`
 	// Manifest is the static pod as YAML. It may hold values from Secrets.
 	Manifest []byte   `json:"manifest"`
 	Volumes  []Volume `json:"volumes,omitempty"`

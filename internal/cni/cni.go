@@ -33,6 +33,7 @@ type plugin struct {
 	Bridge           string          `json:"bridge,omitzero"`
 	IsDefaultGateway bool            `json:"isDefaultGateway,omitzero"`
 	HairpinMode      bool            `json:"hairpinMode,omitzero"`
+	ForceAddress     bool            `json:"forceAddress,omitzero"`
 	MTU              int             `json:"mtu,omitzero"`
 	IPAM             ipam            `json:"ipam,omitzero"`
 	Capabilities     map[string]bool `json:"capabilities,omitzero"`
@@ -56,7 +57,7 @@ func Config(podCIDRs []string, mtu int) ([]byte, error) {
 		addresses.Ranges = append(addresses.Ranges, []subnet{{cidr}})
 	}
 	return json.MarshalIndent(network{CNIVersion: "0.4.0", Name: "keelson", Plugins: []plugin{
-		{Type: "bridge", Bridge: "cni0", IsDefaultGateway: true, HairpinMode: true, MTU: mtu - vxlanOverhead, IPAM: addresses},
+		{Type: "bridge", Bridge: "cni0", IsDefaultGateway: true, HairpinMode: true, ForceAddress: true, MTU: mtu - vxlanOverhead, IPAM: addresses},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 }

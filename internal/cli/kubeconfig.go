@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/layout"
+)
+
+// kubeconfig is the value of --kubeconfig.
+type kubeconfig struct{ path string }
+
+func kubeconfigFlag(command *cobra.Command) *kubeconfig {
+	var k kubeconfig
+	command.Flags().StringVar(&k.path, "kubeconfig", "", "credentials (default $KUBECONFIG, then "+layout.AdminKubeconfig+", then ~/.kube/config)")
+	return &k
+}
+
+func (k *kubeconfig) load() (*rest.Config, error) {
+	if k.path != "" {
+		return kube.Config(k.path)
+	}
+	if os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.MigrationRules = nil
+		return kube.ConfigFrom(rules)
+	}
+	for _, path := range []string{layout.AdminKubeconfig, clientcmd.RecommendedHomeFile} {
+		if file, err := os.Open(path); err == nil {
+			_ = file.Close()
+			return kube.Config(path)
+		}
+	}
+	return nil, errors.New("no kubeconfig: neither " + layout.AdminKubeconfig + " nor ~/.kube/config can be read\n" +
+		"  name one with --kubeconfig, such as auth/kubeconfig in the asset directory")
+}

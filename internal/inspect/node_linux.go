@@ -1,0 +1,110 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"reflect"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/internal/board"
+	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/probe"
+	"keelson.dev/keelson/internal/store"
+)
+
+const askTimeout = 3 * time.Second
+
+// Node says where to find a node's files and runtime. The zero value is this machine.
+type Node struct {
+	// Root holds Keelson's and Kubernetes' files, and HostRoot all the others.
+	Root, HostRoot  layout.Root
+	RuntimeEndpoint string
+}
+
+// Report looks at the node afresh.
+func (n Node) Report(ctx context.Context) (Report, error) {
+	values, err := nodestate.NodeFile(n.Root).Read()
+	if errors.Is(err, fs.ErrNotExist) {
+		return Report{}, ErrNoNode
+	} else if err != nil {
+		return Report{}, err
+	}
+	if n.RuntimeEndpoint == "" {
+		n.RuntimeEndpoint = layout.RuntimeEndpoint
+	}
+	runtime, err := cri.Dial(n.RuntimeEndpoint)
+	if err != nil {
+		return Report{}, err
+	}
+	defer func() { _ = runtime.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+
+	report := Report{Version: FormatVersion, Node: values.Name, Hazards: n.nodeHazards(values)}
+	for _, name := range component.BootPath() {
+		if n.runs(values, name) {
+			state := n.component(name)
+			report.Components = append(report.Components, state)
+			report.Hazards = append(report.Hazards, n.checkpointHazards(ctx, runtime, state)...)
+		}
+	}
+	if values.Etcd != nil {
+		if report.Members, err = n.members(ctx); err != nil {
+			report.EtcdError = err.Error()
+		}
+	}
+	return report, nil
+}
+
+// runs goes by the node's credentials, which it has exactly for its role.
+func (n Node) runs(values nodestate.Node, name component.Name) bool {
+	if name == component.Etcd {
+		return values.Etcd != nil
+	}
+	_, err := os.Stat(n.Root.Path(layout.Credentials(string(name))))
+	return err == nil || name == component.Checkpointer || name == component.Proxy || !board.Of(n.Root, name).View().LedgerLost
+}
+
+func (n Node) component(name component.Name) Component {
+	b := board.Of(n.Root, name)
+	view := b.View()
+	state := Component{Name: name, Ledger: view.Ledger, Note: b.Note()}
+	for _, contender := range view.Contenders {
+		state.Contenders = append(state.Contenders, Contender{Contender: contender, Running: contender.Alive})
+	}
+	shelf := store.Store{Root: n.Root}
+	proven, _ := shelf.Load(store.BootPathKey(name, view.Ledger.Proven))
+	trial, _ := shelf.Load(store.BootPathKey(name, view.Ledger.Trial))
+	state.Template = proven.Template
+	for _, volume := range proven.Volumes {
+		held := Copy{Kind: checkpoint.Secret, Name: path.Base(volume.Dir), Dir: volume.Dir}
+		if strings.HasPrefix(volume.Dir, layout.CheckpointConfigMaps) {
+			held.Kind = checkpoint.ConfigMap
+		}
+		for _, other := range trial.Volumes {
+			if other.Dir == strings.Replace(volume.Dir, proven.Name, trial.Name, 1) {
+				held.Changed = !reflect.DeepEqual(other.Files, volume.Files)
+			}
+		}
+		state.Copies = append(state.Copies, held)
+	}
+	return state
+}
+
+func (n Node) members(ctx context.Context) ([]etcd.Member, error) {
+	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
+	if err != nil {
+		return nil, err
+	}
+	return etcd.Members(ctx, fmt.Sprintf("https://127.0.0.1:%d", layout.EtcdClientPort), trust)
+}

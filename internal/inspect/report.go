@@ -1,0 +1,76 @@
+// Package inspect reads a node's state from its disk and its runtime. It needs no API.
+package inspect
+
+import (
+	"errors"
+
+	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/etcd"
+)
+
+// FormatVersion changes only when an older bootstrap would misread a Report.
+const FormatVersion = 1
+
+// ErrNoNode means that the machine is not part of a Keelson cluster.
+var ErrNoNode = errors.New("this machine is not a Keelson node")
+
+// Report is one node's account of itself. It holds nothing secret.
+type Report struct {
+	Version    int         `json:"version"`
+	Node       string      `json:"node"`
+	Components []Component `json:"components"`
+	// Hazards are the reasons why the node might not boot from what is on its disk.
+	Hazards []Hazard `json:"hazards,omitempty"`
+	// Members is empty on a node with no etcd member, and when EtcdError is set.
+	Members   []etcd.Member `json:"members,omitempty"`
+	EtcdError string        `json:"etcdError,omitempty"`
+}
+
+// Component is the state of one baton.
+type Component struct {
+	Name       component.Name `json:"name"`
+	Ledger     baton.Ledger   `json:"ledger"`
+	Note       baton.Note     `json:"note"`
+	Contenders []Contender    `json:"contenders"`
+	// Template is the DaemonSet's hash of the proven revision's template.
+	Template string `json:"template,omitempty"`
+	// Copies are the proven revision's Secrets and ConfigMaps.
+	Copies []Copy `json:"copies,omitempty"`
+}
+
+// Contender adds to what a contender says whether it is there to say it.
+type Contender struct {
+	baton.Contender
+	Running bool `json:"running"`
+}
+
+// Copy is a Secret or ConfigMap as a checkpoint has it on disk.
+type Copy struct {
+	Kind checkpoint.Kind `json:"kind"`
+	Name string          `json:"name"`
+	Dir  string          `json:"dir"`
+	// Changed says that the revision on trial has other data.
+	Changed bool `json:"changed,omitempty"`
+}
+
+// Hazard is one thing that would stop a boot.
+type Hazard struct {
+	Component component.Name `json:"component,omitempty"`
+	Message   string         `json:"message"`
+	Remedy    string         `json:"remedy,omitempty"`
+}
+
+// View returns the component's board, as far as a report has it.
+func (c Component) View() baton.View {
+	view := baton.View{Ledger: c.Ledger}
+	for _, contender := range c.Contenders {
+		contender.Alive = contender.Running
+		view.Contenders = append(view.Contenders, contender.Contender)
+	}
+	return view
+}
+
+// RebootSafe reports whether the node could boot from what is on its disk now.
+func (r Report) RebootSafe() bool { return r.Version == FormatVersion && len(r.Hazards) == 0 }

@@ -1,0 +1,111 @@
+// Package survey gathers from a cluster all that its status is judged by.
+package survey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/proof"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
+)
+
+// Surveyor asks one cluster.
+type Surveyor struct {
+	config *rest.Config
+	client kubernetes.Interface
+}
+
+// New returns a surveyor that uses an administrator's credentials.
+func New(config *rest.Config) (*Surveyor, error) {
+	client, err := kubernetes.NewForConfig(config)
+	return &Surveyor{config: config, client: client}, err
+}
+
+// Status looks at the cluster afresh. A cluster that cannot be asked is not healthy.
+func (s *Surveyor) Status(ctx context.Context) status.Status {
+	cluster, err := s.Gather(ctx)
+	if err != nil {
+		return status.Unreachable(err)
+	}
+	return status.Of(cluster)
+}
+
+// Gather reads the API's objects and every node's report.
+func (s *Surveyor) Gather(ctx context.Context) (status.Cluster, error) {
+	var c status.Cluster
+	core, apps, all := s.client.CoreV1(), s.client.AppsV1(), metav1.ListOptions{}
+	var reads errgroup.Group
+	reads.Go(func() error { list, err := core.Nodes().List(ctx, all); c.Nodes = list.Items; return err })
+	reads.Go(func() error {
+		list, err := core.Pods(component.Namespace).List(ctx, all)
+		c.Pods = list.Items
+		return err
+	})
+	reads.Go(func() error {
+		list, err := apps.DaemonSets(component.Namespace).List(ctx, all)
+		c.DaemonSets = list.Items
+		return err
+	})
+	reads.Go(func() error {
+		list, err := apps.Deployments(component.Namespace).List(ctx, all)
+		c.Deployments = list.Items
+		return err
+	})
+	reads.Go(func() error {
+		list, err := apps.ControllerRevisions(component.Namespace).List(ctx, all)
+		c.History = list.Items
+		return err
+	})
+	reads.Go(func() (err error) { c.Servers, err = s.servers(ctx); return err })
+	reads.Go(func() error { c.Missing = s.missing(ctx); return nil })
+	reads.Go(func() error { c.Admission = s.admission(ctx); return nil })
+	if err := reads.Wait(); err != nil {
+		return c, err
+	}
+	c.Answers = s.reports(ctx, c)
+	return c, nil
+}
+
+// servers returns nothing if the roster is gone, which only costs an explanation.
+func (s *Surveyor) servers(ctx context.Context) ([]roster.Server, error) {
+	configMap, err := s.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, roster.ConfigMapName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return roster.Decode(configMap)
+}
+
+func (s *Surveyor) missing(ctx context.Context) []string {
+	var missing []string
+	var mutex sync.Mutex
+	var reads sync.WaitGroup
+	check := func(client rest.Interface, kind, resource, name string) {
+		reads.Go(func() {
+			if apierrors.IsNotFound(client.Get().Namespace(component.Namespace).Resource(resource).Name(name).Do(ctx).Error()) {
+				mutex.Lock()
+				defer mutex.Unlock()
+				missing = append(missing, fmt.Sprintf("%s %s", kind, name))
+			}
+		})
+	}
+	for _, name := range []string{"keelson:checkpointer", "keelson:nodes"} {
+		check(s.client.RbacV1().RESTClient(), "the RBAC Role", "roles", name)
+		check(s.client.RbacV1().RESTClient(), "the RBAC RoleBinding", "rolebindings", name)
+	}
+	check(s.client.CoreV1().RESTClient(), "the Secret", "secrets", proof.SecretName)
+	reads.Wait()
+	slices.Sort(missing)
+	return missing
+}

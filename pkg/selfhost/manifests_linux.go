@@ -1,0 +1,132 @@
+package selfhost
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/manifest"
+	"keelson.dev/keelson/internal/roster"
+)
+
+const (
+	apiPace = 200 * time.Millisecond
+	// settleTime is how long after the step began a new CRD, Namespace or account may still be unknown to the API.
+	settleTime = 10 * time.Second
+)
+
+func (s *starter) applyManifests(ctx context.Context) (err error) {
+	if s.config, err = kube.Config(layout.AdminKubeconfig); err != nil {
+		return err
+	}
+	if s.client, err = kubernetes.NewForConfig(s.config); err != nil {
+		return err
+	}
+	client, err := manifest.NewClient(s.config)
+	if err != nil {
+		return err
+	}
+	// The label comes first: a DaemonSet that finds no node looks again only later.
+	if err := s.await(ctx, boardPace*2, func() (string, error) { return s.enrol(ctx), nil }); err != nil {
+		return err
+	}
+	manifest.Sort(s.objects)
+	pending, began, keepExisting := s.objects, time.Now(), s.finished()
+	return s.await(ctx, apiPace, func() (waitingFor string, fatal error) {
+		pending = slices.DeleteFunc(pending, func(object manifest.Object) bool {
+			if fatal != nil {
+				return false
+			}
+			err := put(ctx, client, object, keepExisting)
+			if err == nil {
+				return true
+			}
+			err = fmt.Errorf("%s: cannot create %s: %w", object.File, object, err)
+			if transient(err) || early(err) && time.Since(began) < settleTime {
+				waitingFor = "the API: " + err.Error()
+				return false
+			}
+			if fatal = err; !needed(object) {
+				fatal = s.skip(err)
+			}
+			return true
+		})
+		return waitingFor, fatal
+	})
+}
+
+// put leaves a finished cluster's objects alone, since they are the operator's by then.
+func put(ctx context.Context, client *manifest.Client, object manifest.Object, keepExisting bool) error {
+	if keepExisting {
+		if live, err := client.Get(ctx, object); live != nil || err != nil {
+			return err
+		}
+	}
+	_, err := client.Apply(ctx, object, metav1.ApplyOptions{Force: true})
+	return err
+}
+
+// transient errors say nothing about the object.
+func transient(err error) bool {
+	var answer apierrors.APIStatus
+	return !errors.As(err, &answer) && !meta.IsNoMatchError(err) ||
+		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
+}
+
+// early errors pass by themselves when what the object needs has only just been created.
+func early(err error) bool {
+	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInternalError(err)
+}
+
+// needed reports whether there could be no hand-off without the object.
+func needed(object manifest.Object) bool {
+	return object.GetKind() == "DaemonSet" && object.GetNamespace() == component.Namespace && component.Name(object.GetName()).OnBootPath()
+}
+
+// skip goes on without a manifest, unless that is forbidden.
+func (s *starter) skip(reason error) error {
+	if s.Strict {
+		return reason
+	}
+	s.Progress.Note("warning: " + reason.Error())
+	s.result.Skipped = append(s.result.Skipped, reason.Error())
+	return nil
+}
+
+// enrol gives the Node its role, which a kubelet may not do for itself, and records it as a server.
+func (s *starter) enrol(ctx context.Context) (waitingFor string) {
+	core := s.client.CoreV1()
+	node, err := core.Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Sprintf("the kubelet to register: %v\n  the kubelet says why in: journalctl -u kubelet", err)
+	}
+	if label := roster.ControlPlane.Label(); !slices.Contains(roster.RolesOf(node), roster.ControlPlane) {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, label, "")
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == label })
+		if !s.assets.Config.ControlPlane.Schedulable && !tainted {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: label, Effect: corev1.TaintEffectNoSchedule})
+		}
+		if _, err := core.Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: manifest.FieldManager}); err != nil {
+			return "the Node to take its role: " + err.Error()
+		}
+	}
+	servers, err := roster.Encode([]roster.Server{{Name: s.node.Name, Address: s.node.Address, Roles: []roster.Role{roster.ControlPlane}}})
+	if err == nil {
+		_, err = core.ConfigMaps(component.Namespace).Create(ctx, servers, metav1.CreateOptions{FieldManager: manifest.FieldManager})
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return "the list of servers: " + err.Error()
+	}
+	return ""
+}

@@ -1,0 +1,158 @@
+package selfhost
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/kubelet"
+	"keelson.dev/keelson/internal/store"
+	"keelson.dev/keelson/pkg/render"
+)
+
+var shelf = store.Store{Root: root}
+
+func temporaryKey(name component.Name) store.Key {
+	return store.Key{Namespace: component.Namespace, Name: checkpoint.TemporaryName(name)}
+}
+
+func (s *starter) startTemporary(ctx context.Context) error {
+	pods, err := render.TemporaryPods(s.assets.Config)
+	if err != nil {
+		return err
+	}
+	var mended []component.Name
+	for _, pod := range pods {
+		if handedOver(pod.Component) {
+			continue
+		}
+		// The file counts, since the user may have edited it.
+		if pod.Manifest, err = s.assets.Read(path.Join(render.BootstrapManifestsDir, pod.Name+".yaml")); err != nil {
+			return err
+		}
+		if earlier, err := os.ReadFile(shelf.ManifestPath(store.KeyOf(pod), true)); err == nil && !bytes.Equal(earlier, pod.Manifest) {
+			mended = append(mended, pod.Component)
+		}
+		if err := shelf.Install(pod, true); err != nil {
+			return err
+		}
+	}
+	if len(mended) > 0 {
+		if err := s.dropOutdated(ctx, mended); err != nil {
+			return err
+		}
+	}
+	if err := s.installKubelet(ctx); err != nil {
+		return err
+	}
+	return s.awaitServing(ctx, slices.DeleteFunc(s.components(), func(name component.Name) bool {
+		return name != component.Proxy && name != component.Etcd && name != component.APIServer
+	})...)
+}
+
+// dropOutdated ends the temporary pods of an earlier run whose manifests have since been mended.
+// A kubelet that has never reached the API would keep them for ever.
+func (s *starter) dropOutdated(ctx context.Context, names []component.Name) error {
+	systemd, err := host.ConnectSystemd(ctx)
+	if err != nil {
+		return err
+	}
+	defer systemd.Close()
+	if err := systemd.Stop(ctx, host.KubeletUnit); err != nil {
+		return err
+	}
+	pods, err := s.temporaryPods(ctx, names)
+	for _, pod := range pods {
+		if err := s.runtime.RemovePod(ctx, pod.ID); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (s *starter) temporaryPods(ctx context.Context, names []component.Name) ([]cri.Pod, error) {
+	pods, err := s.runtime.Pods(ctx)
+	return slices.DeleteFunc(pods, func(pod cri.Pod) bool {
+		return pod.Namespace != component.Namespace || !slices.ContainsFunc(names, func(name component.Name) bool {
+			return pod.Name == s.temporaryPodName(name)
+		})
+	}), err
+}
+
+// temporaryPodName is the name that the kubelet gives the static pod and its mirror.
+func (s *starter) temporaryPodName(name component.Name) string {
+	return checkpoint.TemporaryName(name) + "-" + s.node.Name
+}
+
+func (s *starter) installKubelet(ctx context.Context) error {
+	cfg := s.assets.Config
+	settings := kubelet.Settings{
+		Host: s.facts.KubeletHost(s.want), NodeName: s.node.Name, Addresses: []netip.Addr{s.node.Address}, Zone: s.node.Zone,
+		CloudProvider: cfg.CloudProvider, ClusterDNS: []netip.Addr{cfg.Network.DNSAddress()}, BootImages: s.bootImages(),
+	}
+	if len(cfg.Network.PodCIDRs) > 1 {
+		other := slices.IndexFunc(s.node.OtherAddresses, func(a netip.Addr) bool { return a.Is6() != s.node.Address.Is6() })
+		if other < 0 {
+			return fmt.Errorf("the cluster has both address families, and this machine has only the family of %s", s.node.Address)
+		}
+		settings.Addresses = append(settings.Addresses, s.node.OtherAddresses[other])
+	}
+	settings.User = cfg.Kubelet.JSON()
+	// Once the cluster runs, its settings are the ones that `apply` last gave it.
+	if current, err := kubelet.SettingsFile(root).Read(); err == nil && s.finished() {
+		settings.User, settings.BootImages = current.User, current.BootImages
+	}
+	_, err := kubelet.Install(ctx, settings)
+	return err
+}
+
+// finished reports whether an earlier run completed the hand-off.
+func (s *starter) finished() bool {
+	return !slices.ContainsFunc(s.components(), func(name component.Name) bool { return !handedOver(name) })
+}
+
+func (s *starter) removeTemporary(ctx context.Context) error {
+	s.dismiss()
+	s.standIns.Wait()
+	for _, name := range component.ControlPlane() {
+		if err := shelf.Remove(temporaryKey(name)); err != nil {
+			return err
+		}
+	}
+	return s.await(ctx, 100*time.Millisecond, func() (string, error) {
+		pods, err := s.temporaryPods(ctx, component.ControlPlane())
+		if err != nil {
+			return "the runtime: " + err.Error(), nil
+		}
+		for _, pod := range pods {
+			if pod.Ready {
+				return "the kubelet to stop pod " + pod.Name, nil
+			}
+			// The kubelet would leave the stopped sandbox, and its mirror in the API, until its next sweep.
+			_ = s.runtime.RemovePod(ctx, pod.ID)
+		}
+		return s.removeMirrors(ctx), nil
+	})
+}
+
+func (s *starter) removeMirrors(ctx context.Context) (waitingFor string) {
+	for _, name := range component.ControlPlane() {
+		err := s.client.CoreV1().Pods(component.Namespace).Delete(ctx, s.temporaryPodName(name), *metav1.NewDeleteOptions(0))
+		if err != nil && !apierrors.IsNotFound(err) {
+			return "the API: " + err.Error()
+		}
+	}
+	return ""
+}
