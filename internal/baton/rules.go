@@ -95,10 +95,15 @@ func MustStop(v View, me Contender, ailingFor time.Duration) *Exit {
 
 // deadline is short for a revision on trial, since clients wait for as long as it lasts.
 func (v View) deadline(me Contender) time.Duration {
-	if v.Attempting(me) && v.Ledger.Proven != "" && me.Revision != v.Ledger.Proven && v.Grant.StartUp > 0 {
-		return 6*time.Second + 2*v.Grant.StartUp
+	if !v.Attempting(me) || v.Grant.StartUp == 0 {
+		return LongDeadline
 	}
-	return LongDeadline
+	estimate := 6*time.Second + 2*v.Grant.StartUp
+	if v.Ledger.Proven != "" && me.Revision != v.Ledger.Proven {
+		return estimate
+	}
+	// Less time than the checkpoint needed would have the two interrupt each other for ever.
+	return max(estimate, LongDeadline)
 }
 
 // proofOverdue ends a trial that no checkpointer is there to judge, such as a broken checkpointer's own.

@@ -231,6 +231,8 @@ func offerBaton(o Observed) Step {
 		return Step{Why: "the parent, which waits for " + parent.WaitingFor}
 	case parent.Last != nil && parent.Last.Failed && o.Now.Sub(parent.Last.At) < retryPause(parent):
 		return Step{Why: "a pause, since the parent's program " + parent.Last.Reason}
+	case revision == ledger.Proven && onlyInterrupts(o, parent):
+		return Step{Why: "a checkpoint to serve, since the parent's program " + parent.Last.Reason}
 	case !needed && holder.Phase != baton.Ready:
 		return Step{Why: "the holder to finish starting"}
 	case !needed && o.Busy != "":
@@ -246,6 +248,17 @@ func offerBaton(o Observed) Step {
 		return record(ledger, "the revision gets its first grant")
 	}
 	return Step{Action: Grant, Why: "the checkpoint stands by"}
+}
+
+// onlyInterrupts reports whether another attempt by a proven revision's parent would just keep the checkpoints
+// from serving. Each grant stops the holder short of its deadline, so a start that takes longer than that would
+// never finish, and a recalled checkpoint would never get its turn.
+func onlyInterrupts(o Observed, parent baton.Contender) bool {
+	if o.Holder().Phase == baton.Ready || o.Strikes(parent) == 0 {
+		return false
+	}
+	mayBeSlow := parent.StartUp == 0 && o.Strikes(o.Find(baton.Checkpoint, o.Ledger.Proven)) < o.Strikes(parent)
+	return mayBeSlow || o.Ledger.Recalled && o.StandsBy(o.Ledger.Retired)
 }
 
 // retryPause spaces out the attempts of a proven revision's parent, each of which interrupts a checkpoint.
