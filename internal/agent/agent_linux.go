@@ -2,12 +2,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"io/fs"
 	"log/slog"
-	"net"
-	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,11 +22,13 @@ import (
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/podwatch"
 	"keelson.dev/keelson/internal/proof"
+	"keelson.dev/keelson/internal/standby"
 	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/internal/wake"
 )
@@ -37,18 +39,28 @@ type Options struct {
 	RuntimeEndpoint string
 	// HostRoot is where the host's whole file system is mounted, to be read.
 	HostRoot string
+	// NodeName counts only on a node that Keelson did not set up, which has no other record of it.
+	NodeName      string
+	LockFile      string
+	GracePeriod   time.Duration
+	ListenAddress string
 }
+
+// standaloneLock is bootkube's lock file, so that its checkpointer and this one never work at once.
+const standaloneLock = "/var/run/lock/pod-checkpointer.lock"
 
 // agent is what the checkpointer's loops share.
 type agent struct {
 	root, hostRoot layout.Root
 	node           string
-	store          store.Store
-	core           corev1client.CoreV1Interface
-	apps           appsv1client.AppsV1Interface
-	runtime        *cri.Client
-	pods           *podwatch.Watcher
-	prover         *proof.Prover
+	// standalone means a cluster that Keelson did not build, where there is no boot path to keep.
+	standalone bool
+	store      store.Store
+	core       corev1client.CoreV1Interface
+	apps       appsv1client.AppsV1Interface
+	runtime    *cri.Client
+	pods       *podwatch.Watcher
+	prover     *proof.Prover
 
 	// news counts the changes that the API has reported, and listeners are woken by each.
 	news      atomic.Uint64
@@ -59,28 +71,57 @@ type agent struct {
 // Run is the checkpointer. It returns when ctx ends.
 func Run(ctx context.Context, options Options) error {
 	a := &agent{hostRoot: layout.Root(options.HostRoot)}
-	node, err := nodestate.NodeFile(a.root).Read()
-	if err != nil {
+	if err := a.identify(&options); err != nil {
 		return err
 	}
-	a.node = node.Name
-	// First, since the credentials that the clients are about to read may be what needs mending.
-	a.mendNode()
+	if options.LockFile != "" {
+		lock, err := standby.Lock(ctx, options.LockFile)
+		if errors.Is(err, context.Canceled) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer func() { _ = lock.Close() }()
+	}
+	if !a.standalone {
+		// First, since the credentials that the clients are about to read may be what needs mending.
+		a.mendNode()
+	}
 	if err := a.connect(options); err != nil {
 		return err
 	}
 	defer func() { _ = a.runtime.Close() }()
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", layout.CheckpointerPort))
+	general := a.general(options)
+	loops, err := a.servers(ctx, options, general)
 	if err != nil {
 		return err
 	}
 
-	loops := append(a.keepers(), a.pods.Run, a.keepMending, func(ctx context.Context) { a.serve(ctx, listener) })
+	loops = append(loops, a.pods.Run, general.Run)
+	if !a.standalone {
+		loops = append(append(loops, a.keepers()...), a.keepMending)
+	}
 	var running sync.WaitGroup
 	for _, loop := range loops {
 		running.Go(func() { loop(ctx) })
 	}
 	running.Wait()
+	return nil
+}
+
+// identify finds the node's name, and whether it is one of Keelson's.
+func (a *agent) identify(options *Options) error {
+	node, err := nodestate.NodeFile(a.root).Read()
+	// Under baton a missing file is damage, not a sign of another kind of cluster.
+	if !errors.Is(err, fs.ErrNotExist) || os.Getenv(baton.ComponentVariable) != "" {
+		a.node = node.Name
+		return err
+	}
+	if options.NodeName == "" {
+		return errors.New("this is not a Keelson node, so its name is unknown\n  give it with --node-name or NODE_NAME")
+	}
+	a.node, a.standalone = options.NodeName, true
+	options.LockFile = cmp.Or(options.LockFile, standaloneLock)
 	return nil
 }
 
@@ -99,7 +140,7 @@ func (a *agent) connect(options Options) error {
 		return err
 	}
 	a.prover = &proof.Prover{Root: a.root, Node: a.node, Kubelet: a.core, Runtime: a.runtime}
-	a.pods = podwatch.New(a.core.RESTClient(), a.node, isParent, func() {
+	a.pods = podwatch.New(a.core.RESTClient(), a.node, a.isCheckpointed, func() {
 		a.news.Add(1)
 		for _, listener := range a.listeners {
 			listener.Set()
@@ -108,9 +149,23 @@ func (a *agent) connect(options Options) error {
 	return nil
 }
 
-func isParent(pod *corev1.Pod) bool {
+func (a *agent) isCheckpointed(pod *corev1.Pod) bool {
 	_, onBootPath := checkpoint.ComponentOf(pod)
-	return onBootPath
+	return onBootPath && !a.standalone || standby.Asks(pod, a.standalone)
+}
+
+// general returns the loop that keeps the checkpoints of annotated pods.
+func (a *agent) general(options Options) *standby.Loop {
+	changed := wake.New()
+	a.listeners = append(a.listeners, changed)
+	return standby.New(standby.Config{
+		Node: a.node, Store: a.store, API: a.pods, Runtime: a.runtime, Changed: changed,
+		GracePeriod: options.GracePeriod, Standalone: a.standalone,
+		SyncFilesystem: func(dir string) error { return host.SyncFilesystem(a.hostRoot.Path(dir)) },
+		Warn: func(ctx context.Context, pod *corev1.Pod, reason, message string) error {
+			return kube.Warn(ctx, a.core, pod, reason, message)
+		},
+	})
 }
 
 // keepers returns a loop for each boot-path component, and one that wakes them when a board changes.
@@ -159,15 +214,4 @@ func (a *agent) mendNode() {
 	if err != nil {
 		slog.Error("cannot mend the node's files", "error", err)
 	}
-}
-
-// serve answers baton's probes. Readiness must not depend on the API, which depends on the checkpointer.
-func (a *agent) serve(ctx context.Context, listener net.Listener) {
-	mux := http.NewServeMux()
-	for _, path := range []string{"/readyz", "/livez"} {
-		mux.HandleFunc(path, func(http.ResponseWriter, *http.Request) {})
-	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	_ = server.Serve(listener)
 }

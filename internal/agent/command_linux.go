@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -26,7 +27,12 @@ func Main(ctx context.Context, args []string) error {
 		RunE: func(*cobra.Command, []string) error { return Run(ctx, options) },
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.Flags().StringVar(&options.Kubeconfig, "kubeconfig", layout.KubeletKubeconfig, "the credentials for the API")
+	flags := root.Flags()
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", layout.KubeletKubeconfig, "the credentials for the API")
+	flags.StringVar(&options.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name, on a cluster that Keelson did not build")
+	flags.StringVar(&options.LockFile, "lock-file", "", "a file to hold locked; a second copy waits for it (on a cluster that Keelson did not build, "+standaloneLock+")")
+	flags.DurationVar(&options.GracePeriod, "checkpoint-grace-period", time.Minute, "how long an annotated pod's checkpoint outlives the pod")
+	flags.StringVar(&options.ListenAddress, "listen-address", probeAddress, "where to serve /metrics")
 	shared := root.PersistentFlags()
 	shared.StringVar(&options.RuntimeEndpoint, "container-runtime-endpoint", layout.RuntimeEndpoint, "the runtime's CRI socket")
 	shared.StringVar(&options.HostRoot, "host-root", "", "where the host's file system is mounted")

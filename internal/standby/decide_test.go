@@ -72,8 +72,22 @@ func TestTurns(t *testing.T) {
 		{"which earns it a turn the next time", 51 * time.Minute, sighting{copyRuns: true, attempt: "g"}, true},
 		{"but not without a sandbox", 52 * time.Minute, sighting{}, false},
 	} {
-		if owed := turns.owed(start.Add(step.at), step.seen); owed != step.owed {
+		if owed := turns.owed(start.Add(step.at), step.seen, true); owed != step.owed {
 			t.Fatalf("%s: owed is %v", step.story, owed)
 		}
+	}
+}
+
+func TestTurnThatFailedWithoutTheAPIIsGivenAgain(t *testing.T) {
+	var turns turn
+	now := time.Now()
+	turns.owed(now, sighting{copyRuns: true, attempt: "a"}, false)
+	turns.owed(now, sighting{attempt: "a"}, false)
+	turns.owed(now, sighting{attempt: "b"}, false)
+	if turns.owed(now, sighting{copyRuns: true, attempt: "c"}, false) {
+		t.Fatal("a second turn with nothing changed")
+	}
+	if !turns.owed(now, sighting{copyRuns: true, attempt: "d"}, true) {
+		t.Fatal("no turn once the API is back")
 	}
 }

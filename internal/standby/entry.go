@@ -78,7 +78,7 @@ func (l *Loop) observe(ctx context.Context, now time.Time, key store.Key, e *ent
 	if sightings == nil {
 		return o, nil
 	}
-	o.Turn = e.pod != nil && e.pod.Spec.HostNetwork && e.turn.owed(now, seen)
+	o.Turn = e.pod != nil && e.pod.Spec.HostNetwork && e.turn.owed(now, seen, o.Reachable)
 	if seen.running {
 		o.Parent = Running
 		return o, nil

@@ -65,7 +65,7 @@ type Config struct {
 
 // Counts says how many pods are in each condition.
 type Counts struct {
-	// Inactive and Active count checkpoints.
+	// Inactive and Active count checkpoints, but not the checkpointer's own: that it is active is no news.
 	Inactive, Active int
 	// Refused counts pods that cannot have one, and Stale those whose checkpoint cannot be refreshed.
 	Refused, Stale int
@@ -225,12 +225,12 @@ func (l *Loop) uninstall(self store.Key) error {
 func (l *Loop) count() {
 	var counts Counts
 	for _, e := range l.entries {
-		switch e.state {
-		case Inactive:
+		switch {
+		case l.Standalone && isCheckpointer(e.pod):
+		case e.state == Inactive:
 			counts.Inactive++
-		case Active:
+		case e.state == Active:
 			counts.Active++
-		case Absent:
 		}
 		if e.obstacle() != nil && e.state == Absent {
 			counts.Refused++

@@ -18,15 +18,21 @@ type turn struct {
 	copyRan        bool
 	until, resting time.Time
 	runningSince   time.Time
+	// withoutAPI means that the last turn began while the API was away, which may be why the parent failed.
+	withoutAPI bool
 }
 
 // owed takes in one look at the runtime, and reports whether the checkpoint has to keep out of the way.
-func (t *turn) owed(now time.Time, seen sighting) bool {
+func (t *turn) owed(now time.Time, seen sighting, apiReachable bool) bool {
+	if t.withoutAPI && apiReachable {
+		t.resting, t.withoutAPI = time.Time{}, false
+	}
 	owed := now.Before(t.until)
 	if seen.attempt != "" && seen.attempt != t.attempt {
 		switch collided := seen.copyRuns || t.copyRan; {
 		case collided && !owed && !now.Before(t.resting):
 			t.until, t.resting, owed = now.Add(turnLimit), now.Add(turnRest), true
+			t.withoutAPI = !apiReachable
 		case !collided:
 			t.until, owed = time.Time{}, false
 		}
