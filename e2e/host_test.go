@@ -19,7 +19,7 @@ func TestUnfitHost(t *testing.T) {
 	for _, flaw := range []struct{ name, spoil, holds, mend, named string }{
 		{
 			name:  "taken port",
-			spoil: "systemd-run --unit squatter busybox httpd -f -p 6443 -h /tmp", holds: "ss -Hltn 'sport = 6443' | grep .",
+			spoil: "systemd-run --unit squatter busybox httpd -f -p 6443 -h /tmp", holds: "ss -Hltn 'sport = :6443' | grep .",
 			mend: "systemctl stop squatter", named: "6443.*busybox",
 		},
 		{

@@ -36,8 +36,8 @@ func TestInterruptedStart(t *testing.T) {
 		c.Render()
 		for _, at := range []cluster.Interruption{
 			{Step: func(s cluster.Step) bool { return s.Number >= s.Of/3 }, After: 300 * time.Millisecond},
-			{Step: func(s cluster.Step) bool { return s.Number >= 2*s.Of/3 }, After: time.Second},
-			{Step: func(s cluster.Step) bool { return s.Number >= s.Of-1 }, After: 5 * time.Second},
+			{Step: func(s cluster.Step) bool { return s.Number > s.Of/2 }, After: 2 * time.Second},
+			{Step: func(s cluster.Step) bool { return s.Number >= s.Of-2 }, After: 8 * time.Second},
 		} {
 			at.Cut = true
 			t.Logf("cut up to %s into %s", at.After, c.Interrupt(at))

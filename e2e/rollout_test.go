@@ -100,7 +100,7 @@ var rolloutStages = []struct {
 	reached func(board baton.View, old string) bool
 }{
 	{"old parent gone", func(board baton.View, old string) bool {
-		return board.Find(baton.Checkpoint, old).Phase != baton.Announced
+		return hasContender(board, baton.Checkpoint, baton.Unready, baton.Ready)
 	}},
 	{"trial standing by", func(board baton.View, old string) bool {
 		return board.Ledger.Trial != "" && board.Find(baton.Checkpoint, board.Ledger.Trial).Phase != ""

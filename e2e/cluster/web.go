@@ -59,11 +59,7 @@ func (c *Cluster) DeployWeb() {
 
 // WebAnswers is the condition that the client's pod reaches the server's through its Service, by DNS name.
 func (c *Cluster) WebAnswers(context.Context) error {
-	// Debian's static busybox has a resolver of its own only in nslookup.
-	const fetch = `address=$(timeout 3 nslookup -type=a web.default.svc.cluster.local | awk '/^Name:/ {found = 1} found && /^Address/ {print $NF; exit}')
-echo "the name resolves to: $address" >&2
-timeout 3 wget -qO- "http://${address:?}/"`
-	result := c.Try("kubectl", "exec", "deployment/client", "--", "sh", "-c", fetch)
+	result := c.Try("kubectl", "exec", "deployment/client", "--", "timeout", "3", "wget", "-qO-", "http://web.default.svc.cluster.local/")
 	if strings.TrimSpace(result.Stdout) != Greeting {
 		return fmt.Errorf("%v", result)
 	}

@@ -32,8 +32,6 @@ func demo(t cluster.T) {
 	c.DeployWeb()
 	writer := c.StartWriter()
 	show(t, c, "kubectl", "get", "pods", "-o", "wide")
-	// containerd does not sync what it unpacks, and the lab has no registry from which to get the workload's image again.
-	c.Must(c.Host.Sync(t.Context()))
 
 	heading("The power is cut, and comes back. Nobody logs in")
 	powerOn := c.PowerCut()
