@@ -26,6 +26,9 @@ func (s Store) Follow(name component.Name, ledger baton.Ledger) error {
 	if err := errors.Join(install(ledger.Proven), install(ledger.Trial)); err != nil {
 		return err
 	}
+	if ledger.Proven == "" {
+		return nil
+	}
 	keys, err := s.List()
 	if err != nil {
 		return err

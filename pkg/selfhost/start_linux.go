@@ -83,8 +83,8 @@ func Start(ctx context.Context, options Options) (Result, error) {
 
 	err = s.runSteps(ctx, []step{
 		{"Check the host", s.check},
-		{"Install the node's keys and settings", s.install},
 		{"Load the images", s.loadImages},
+		{"Install the node's keys and settings", s.install},
 		{"Open the embedded etcd", s.openEtcd},
 		{"Start the temporary control plane", s.startTemporary},
 		{"Apply the manifests", s.applyManifests},
