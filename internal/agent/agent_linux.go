@@ -99,7 +99,7 @@ func Run(ctx context.Context, options Options) error {
 
 	loops = append(loops, a.pods.Run, general.Run)
 	if !a.standalone {
-		loops = append(append(loops, a.keepers()...), a.keepMending)
+		loops = append(append(loops, a.keepers()...), a.keepMending, a.keepKubelet)
 	}
 	var running sync.WaitGroup
 	for _, loop := range loops {

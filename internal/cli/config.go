@@ -1,19 +1,56 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/internal/change"
+	"keelson.dev/keelson/internal/progress"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
 
 func configCommand() *cobra.Command {
 	command := &cobra.Command{Use: "config", Short: "Work with the cluster's configuration"}
-	command.AddCommand(configValidateCommand())
+	command.AddCommand(configGetCommand(), configValidateCommand())
+	return command
+}
+
+func configGetCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "get",
+		Short: "Print the last configuration that the cluster took with success",
+		Args:  cobra.NoArgs,
+	}
+	output, credentials := outputFlag(command), kubeconfigFlag(command)
+	timeout := command.Flags().Duration("timeout", 30*time.Second, "how long to wait for the API")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		ctx, client, cancel, err := connectToChange(command, credentials, progress.New(command.ErrOrStderr()), *timeout)
+		if err != nil {
+			return err
+		}
+		defer cancel()
+		stored, err := client.Stored(ctx)
+		if errors.Is(err, change.ErrNotStored) {
+			return fmt.Errorf("%w\n  store it again: bootstrap apply --config \"$ASSET_DIR\"/%s", err, render.ConfigFile)
+		} else if err != nil {
+			return err
+		}
+		if !output.isJSON() {
+			_, err = command.OutOrStdout().Write(stored)
+			return err
+		}
+		if stored, err = yaml.YAMLToJSON(stored); err != nil {
+			return err
+		}
+		return printJSON(command.OutOrStdout(), json.RawMessage(stored))
+	}
 	return command
 }
 

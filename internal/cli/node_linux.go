@@ -4,5 +4,5 @@ import "github.com/spf13/cobra"
 
 // nodeCommands returns the commands that act on the machine they run on.
 func nodeCommands() []*cobra.Command {
-	return []*cobra.Command{checkCommand(), startCommand(), resetCommand(), restartCommand(), embeddedEtcdCommand()}
+	return []*cobra.Command{checkCommand(), startCommand(), recoverCommand(), resetCommand(), restartCommand(), embeddedEtcdCommand()}
 }

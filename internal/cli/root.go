@@ -65,7 +65,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(renderCommand(), configCommand(), statusCommand(), versionCommand())
+	root.AddCommand(renderCommand(), configCommand(), statusCommand(), applyCommand(), bundleCommand(), versionCommand())
 	root.AddCommand(nodeCommands()...)
 	return root
 }

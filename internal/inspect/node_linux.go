@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
@@ -50,7 +51,7 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 
-	report := Report{Version: FormatVersion, Node: values.Name, Hazards: n.nodeHazards(values)}
+	report := Report{Version: FormatVersion, Node: values.Name, Hazards: n.nodeHazards(values), Kubelet: kubelet.StateOf(n.Root)}
 	for _, name := range component.BootPath() {
 		if n.runs(values, name) {
 			state := n.component(name)

@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/kubelet"
 )
 
 // FormatVersion changes only when an older bootstrap would misread a Report.
@@ -26,6 +27,8 @@ type Report struct {
 	// Members is empty on a node with no etcd member, and when EtcdError is set.
 	Members   []etcd.Member `json:"members,omitempty"`
 	EtcdError string        `json:"etcdError,omitempty"`
+	// Kubelet is nil on a node that has no record of its kubelet's settings.
+	Kubelet *kubelet.State `json:"kubelet,omitempty"`
 }
 
 // Component is the state of one baton.

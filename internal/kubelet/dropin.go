@@ -23,10 +23,12 @@ StartLimitIntervalSec=0
 [Service]
 EnvironmentFile=-/etc/default/kubelet
 EnvironmentFile=-/etc/sysconfig/kubelet
+# This exists only while new settings are on trial, and never after a boot.
+EnvironmentFile=-` + trialSwitch + `
 # The kubelet talks only to the cluster. Images are pulled by containerd, with its own environment.
 UnsetEnvironment=HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy
 ExecStart=
-ExecStart=%s $KUBELET_EXTRA_ARGS
+ExecStart=%s $KUBELET_EXTRA_ARGS $KEELSON_TRIAL_ARGS
 Restart=always
 RestartSec=1
 `

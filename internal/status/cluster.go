@@ -26,6 +26,8 @@ type Cluster struct {
 	Missing []string
 	// Admission says why the control plane's pods could not be created now.
 	Admission *Problem
+	// KubeletSettings is the JSON that every kubelet should have. It is empty if the cluster does not say.
+	KubeletSettings string
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 

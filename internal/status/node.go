@@ -44,6 +44,7 @@ func (s *Status) addNode(report inspect.Report, roles []roster.Role, cluster Clu
 	}
 	s.Nodes = append(s.Nodes, node)
 
+	s.Warnings = append(s.Warnings, kubeletWarnings(report.Node, report.Kubelet, cluster.KubeletSettings)...)
 	s.RebootSafe = s.RebootSafe && report.RebootSafe()
 	for _, hazard := range report.Hazards {
 		s.Problems = append(s.Problems, Problem{

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/proof"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/pkg/render"
 )
 
 // Surveyor asks one cluster.
@@ -67,6 +68,12 @@ func (s *Surveyor) Gather(ctx context.Context) (status.Cluster, error) {
 		return err
 	})
 	reads.Go(func() (err error) { c.Servers, err = s.servers(ctx); return err })
+	reads.Go(func() error {
+		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
+			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
+		}
+		return nil
+	})
 	reads.Go(func() error { c.Missing = s.missing(ctx); return nil })
 	reads.Go(func() error { c.Admission = s.admission(ctx); return nil })
 	if err := reads.Wait(); err != nil {

@@ -1,0 +1,125 @@
+package change
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/pkg/config"
+)
+
+// file is a Secret or ConfigMap that delivers one of a component's files.
+type file struct{ kind, name string }
+
+func (f file) String() string { return f.kind + " " + component.Namespace + "/" + f.name }
+
+// planFiles checks the secret files that are given only by digest, and finds those that nothing will use.
+// It looks at the cluster and not at the stored configuration, since a failed apply leaves files behind too.
+func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, objects []object, cluster status.Cluster) error {
+	var secrets *corev1.SecretList
+	var configMaps *corev1.ConfigMapList
+	if err := c.persist(ctx, func(ctx context.Context) (err error) {
+		if secrets, err = c.client.CoreV1().Secrets(component.Namespace).List(ctx, metav1.ListOptions{}); err == nil {
+			configMaps, err = c.client.CoreV1().ConfigMaps(component.Namespace).List(ctx, metav1.ListOptions{})
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	p.checkDigests(running.Cluster, secrets.Items)
+
+	used := p.usedFiles(objects, cluster)
+	consider := func(kind string, object metav1.ObjectMeta) {
+		if f := (file{kind, object.Name}); fileOwner(f.name) != "" && !used[f] && slices.ContainsFunc(object.ManagedFields, isOurs) {
+			p.unused, p.Changes = append(p.unused, f), append(p.Changes, Change{Action: "delete", Object: f.String()})
+		}
+	}
+	for _, secret := range secrets.Items {
+		consider("Secret", secret.ObjectMeta)
+	}
+	for _, configMap := range configMaps.Items {
+		consider("ConfigMap", configMap.ObjectMeta)
+	}
+	return nil
+}
+
+// usedFiles returns what the workloads will mount once the plan has been carried out.
+func (p *Plan) usedFiles(objects []object, cluster status.Cluster) map[file]bool {
+	used := map[file]bool{}
+	mounts := func(volumes []corev1.Volume) {
+		for _, volume := range volumes {
+			if volume.Secret != nil {
+				used[file{"Secret", volume.Secret.SecretName}] = true
+			} else if volume.ConfigMap != nil {
+				used[file{"ConfigMap", volume.ConfigMap.Name}] = true
+			}
+		}
+	}
+	for _, o := range objects {
+		used[file{o.GetKind(), o.GetName()}] = true
+		if o.isWorkload() {
+			mounts(o.volumes())
+		}
+	}
+	// An edit that stays may mount a file that the configuration has dropped.
+	edited := func(kind, name string) bool {
+		return slices.ContainsFunc(p.Kept, func(e Edit) bool { return e.Object == file{kind, name}.String() })
+	}
+	for _, set := range cluster.DaemonSets {
+		if edited("DaemonSet", set.Name) {
+			mounts(set.Spec.Template.Spec.Volumes)
+		}
+	}
+	for _, deployment := range cluster.Deployments {
+		if edited("Deployment", deployment.Name) {
+			mounts(deployment.Spec.Template.Spec.Volumes)
+		}
+	}
+	return used
+}
+
+func (p *Plan) checkDigests(running *config.Cluster, secrets []corev1.Secret) {
+	for _, name := range config.ComponentNames() {
+		var held []string
+		for _, secret := range secrets {
+			for _, content := range secret.Data {
+				if fileOwner(secret.Name) == name {
+					held = append(held, baton.Digest(content))
+				}
+			}
+		}
+		for _, f := range p.config.Components[name].Files {
+			if f.Digest == "" || slices.Contains(held, f.Digest) {
+				continue
+			}
+			text := fmt.Sprintf("components.%s.files: no Secret holds %s with that digest; give its text in content or from", name, f.Path)
+			// The stored configuration must stay able to restore everything else.
+			if slices.Contains(running.Components[name].Files, f) {
+				p.Notes = append(p.Notes, text)
+			} else {
+				p.Refusals = append(p.Refusals, text)
+			}
+		}
+	}
+}
+
+func (c *Client) prune(ctx context.Context, files []file) error {
+	for _, f := range files {
+		remove := c.client.CoreV1().ConfigMaps(component.Namespace).Delete
+		if f.kind == "Secret" {
+			remove = c.client.CoreV1().Secrets(component.Namespace).Delete
+		}
+		err := c.persist(ctx, func(ctx context.Context) error { return remove(ctx, f.name, metav1.DeleteOptions{}) })
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("delete %s: %w", f, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package change
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/inspect"
+	"keelson.dev/keelson/internal/kubelet"
+	"keelson.dev/keelson/internal/manifest"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/wake"
+)
+
+func isMasterTaint(taint corev1.Taint) bool {
+	return taint.Key == roster.ControlPlane.Label() && taint.Effect == corev1.TaintEffectNoSchedule
+}
+
+// planNodes finds the kubelets that have other settings, and the masters whose taint is to change.
+func (p *Plan) planNodes(cluster status.Cluster, running Running) {
+	wanted := kubelet.Digest(p.config.Kubelet.JSON())
+	reconfigured := wanted != kubelet.Digest(running.Kubelet.JSON())
+	schedulable := p.config.ControlPlane.Schedulable
+	for _, node := range cluster.Nodes {
+		answer := cluster.Answers[node.Name]
+		switch state := answer.Report.Kubelet; {
+		case cluster.IsOff(node.Name):
+			p.Notes = append(p.Notes, "node "+node.Name+" is down; apply again when it is back, to give it the kubelet settings")
+		case state == nil && reconfigured, state != nil && (state.Digest != wanted || state.Verdict.Failed()):
+			// The same settings need no restart, and only clear the verdict on those that failed.
+			if p.kubelets = append(p.kubelets, node.Name); state == nil || state.Digest != wanted {
+				p.Changes = append(p.Changes, Change{Action: "restart", Object: "the kubelet of " + node.Name + ", with new settings"})
+			}
+		}
+		// A taint that was set or removed by hand stays so until the setting changes.
+		switched := running.Lost != nil || running.ControlPlane.Schedulable != schedulable
+		if switched && slices.Contains(roster.RolesOf(&node), roster.ControlPlane) && slices.ContainsFunc(node.Spec.Taints, isMasterTaint) == schedulable {
+			p.taints = append(p.taints, node.Name)
+			p.Changes = append(p.Changes, Change{Action: map[bool]string{true: "untaint", false: "taint"}[schedulable], Object: "Node " + node.Name})
+		}
+	}
+}
+
+func (c *Client) setTaint(ctx context.Context, name string, tainted bool) error {
+	return c.persist(ctx, func(ctx context.Context) error {
+		node, err := c.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isMasterTaint); tainted {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: roster.ControlPlane.Label(), Effect: corev1.TaintEffectNoSchedule})
+		}
+		_, err = c.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: manifest.FieldManager})
+		return err
+	})
+}
+
+// setKubelet has a node try the settings, and waits for its verdict. The node needs no help to finish.
+func (c *Client) setKubelet(ctx context.Context, node string, settings []byte) error {
+	id := rand.Text()
+	for waitingFor := "its checkpointer"; ; {
+		state, err := c.kubeletState(ctx, node)
+		switch {
+		case err != nil:
+			// The way to the node leads through the kubelet that is being restarted.
+			if ctx.Err() == nil {
+				waitingFor = "an answer: " + err.Error()
+			}
+		case state == nil:
+			return fmt.Errorf("the checkpointer of %s does not know its kubelet's settings, and so cannot change them", node)
+		case state.Verdict.ID == id && state.Verdict.Failed():
+			return Failure{status.KubeletProblem(node, state.Verdict)}
+		case state.Verdict.ID == id:
+			return nil
+		case state.Pending != "":
+			waitingFor = "the kubelet to prove its settings"
+		default:
+			// Also after a reboot, which makes a node forget the request.
+			if _, err := c.ask(ctx, node, "kubelet-settings", id, base64.StdEncoding.EncodeToString(settings)); err != nil {
+				waitingFor = "it to take the settings: " + err.Error()
+			}
+		}
+		c.progress.Detail(node + ": waiting for " + waitingFor)
+		if !wake.Pause(ctx, 2*pace) {
+			return errors.Join(fmt.Errorf("%s: gave up waiting for %s", node, waitingFor), ctx.Err())
+		}
+	}
+}
+
+func (c *Client) kubeletState(ctx context.Context, node string) (*kubelet.State, error) {
+	var report inspect.Report
+	output, err := c.ask(ctx, node, "report")
+	if err == nil {
+		err = json.Unmarshal(output, &report)
+	}
+	return report.Kubelet, err
+}
+
+func (c *Client) ask(ctx context.Context, node string, subcommand ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	pods, err := c.client.CoreV1().Pods(component.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil {
+		return nil, err
+	}
+	return c.surveyor.Ask(ctx, node, pods.Items, subcommand...)
+}

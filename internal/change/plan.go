@@ -1,0 +1,228 @@
+package change
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"keelson.dev/keelson/internal/version"
+	"keelson.dev/keelson/pkg/config"
+)
+
+// Plan is all that an apply will do, worked out before it does any of it.
+type Plan struct {
+	Changes []Change `json:"changes"`
+	// Refusals and Conflicts each stop the apply. --overwrite lifts the latter.
+	Refusals  []string `json:"refusals"`
+	Conflicts []Edit   `json:"conflicts"`
+	// Kept are the edits that stay in place, and Overwritten those that are taken back.
+	Kept        []Edit   `json:"kept"`
+	Overwritten []Edit   `json:"overwritten"`
+	Notes       []string `json:"notes"`
+
+	config *config.Cluster
+	// writes change the cluster. records store the configuration, once that has worked.
+	writes, records []write
+	follow          []string
+	kubelets        []string
+	taints          []string
+	unused          []file
+}
+
+// Change is one thing that differs.
+type Change struct {
+	Action string `json:"action"`
+	Object string `json:"object"`
+	Diff   string `json:"diff,omitempty"`
+}
+
+type write struct {
+	object
+	force bool
+	// remove holds the fields of other managers that must go.
+	remove *fieldpath.Set
+}
+
+// Err says why the plan must not be carried out, or is nil.
+func (p *Plan) Err() error {
+	lines := slices.Clone(p.Refusals)
+	for _, edit := range p.Conflicts {
+		lines = append(lines, edit.String())
+	}
+	if len(p.Conflicts) > 0 {
+		lines = append(lines, "put those edits into the configuration, or take the fields back with --overwrite")
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return fmt.Errorf("refused, and nothing was changed\n  %s", strings.Join(lines, "\n  "))
+}
+
+// Plan compares a configuration with the cluster. It changes nothing.
+func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Cluster, overwrite bool) (*Plan, error) {
+	p := &Plan{config: wanted, Changes: []Change{}, Refusals: []string{}, Conflicts: []Edit{}, Kept: []Edit{}, Overwritten: []Edit{}, Notes: []string{}}
+	baseline := running.Cluster
+	if running.Lost != nil {
+		p.Notes = append(p.Notes, running.Lost.Error()+"; this one is checked against the DaemonSets alone")
+		baseline = new(*wanted)
+		baseline.KubernetesVersion = running.KubernetesVersion
+	}
+	if p.Refusals = append(p.Refusals, refuseSettings(baseline, wanted)...); len(p.Refusals) > 0 {
+		return p, nil
+	}
+	cluster, err := c.gather(ctx)
+	if err != nil {
+		return nil, err
+	}
+	build := buildOf(cluster)
+	if build != version.Version {
+		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))
+	}
+	objects, err := objectsOf(wanted, build)
+	if err != nil {
+		return nil, err
+	}
+	stored := map[string]*unstructured.Unstructured{}
+	if running.Lost == nil {
+		earlier, err := objectsOf(running.Cluster, build)
+		if err != nil {
+			p.Notes = append(p.Notes, "the stored configuration no longer renders: "+err.Error())
+		}
+		for _, o := range earlier {
+			stored[o.String()] = o.Unstructured
+		}
+	}
+	definesKinds := slices.ContainsFunc(objects, func(o object) bool { return o.GetKind() == "CustomResourceDefinition" })
+	for _, o := range objects {
+		c.progress.Detail(o.String())
+		seen, err := c.tryOut(ctx, o, stored[o.String()], definesKinds)
+		if err != nil {
+			return nil, fmt.Errorf("%s: the API does not take %s, and nothing was changed: %w", o.File, o, o.discreet(err))
+		}
+		p.add(o, seen, overwrite)
+	}
+	p.planNodes(cluster, running)
+	if err := c.planFiles(ctx, p, running, objects, cluster); err != nil {
+		return nil, err
+	}
+	p.refuseIfOnlyEdited()
+	return p, nil
+}
+
+// refuseIfOnlyEdited keeps an apply from reporting success when all that differs is an edit that it would leave.
+// Beside other work, such as restoring a DaemonSet, that edit stops nothing.
+func (p *Plan) refuseIfOnlyEdited() {
+	if len(p.Changes)+len(p.kubelets) > 0 {
+		return
+	}
+	p.Kept = slices.DeleteFunc(p.Kept, func(edit Edit) bool {
+		if !edit.Added {
+			p.Conflicts = append(p.Conflicts, edit)
+		}
+		return !edit.Added
+	})
+}
+
+// rehearsal is one object as it is, and as each configuration would leave it.
+type rehearsal struct {
+	// live is nil if there is none, and stored if the stored configuration lacks the object.
+	live, stored             *unstructured.Unstructured
+	afterStored, afterWanted *unstructured.Unstructured
+}
+
+func (c *Client) tryOut(ctx context.Context, o object, stored *unstructured.Unstructured, definesKinds bool) (rehearsal, error) {
+	seen := rehearsal{stored: stored}
+	dryRun := metav1.ApplyOptions{Force: true, DryRun: []string{metav1.DryRunAll}}
+	err := c.persist(ctx, func(ctx context.Context) (err error) {
+		if seen.live, err = c.objects.Get(ctx, o.Object); err == nil {
+			seen.afterWanted, err = c.objects.Apply(ctx, o.Object, dryRun)
+		}
+		// Its CRD or its Namespace is yet to be created.
+		if seen.live == nil && (definesKinds && meta.IsNoMatchError(err) || apierrors.IsNotFound(err)) {
+			seen.afterWanted = o.Unstructured
+			return nil
+		}
+		if seen.afterStored = nil; err != nil || seen.live == nil || stored == nil {
+			return err
+		}
+		if seen.afterStored = seen.afterWanted; !reflect.DeepEqual(stored, o.Unstructured) {
+			earlier := o.Object
+			earlier.Unstructured = stored
+			// It serves only to excuse edits, so one that no longer fits the object excuses none.
+			if seen.afterStored, err = c.objects.Apply(ctx, earlier, dryRun); apierrors.IsInvalid(err) {
+				seen.afterStored, err = nil, nil
+			}
+		}
+		return err
+	})
+	return seen, err
+}
+
+// add decides what becomes of one object.
+func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
+	before := seen.stored
+	if before == nil {
+		before = seen.live
+	}
+	if err := refuseRevision(o.Unstructured, before); err != nil {
+		p.Refusals = append(p.Refusals, fmt.Sprintf("%s: %v", o, err))
+		return
+	}
+	found := examine(ownersOf(seen.live), ownersOf(seen.afterStored), ownersOf(seen.afterWanted), o.isWorkload())
+	if o.isRecord() {
+		found.edits = nil
+	}
+	reconfigured := !reflect.DeepEqual(seen.stored, o.Unstructured)
+	for _, edit := range found.edits {
+		switch edit.Object = o.String(); {
+		case overwrite:
+			p.Overwritten = append(p.Overwritten, edit)
+		case reconfigured && !edit.Added:
+			p.Conflicts = append(p.Conflicts, edit)
+		default:
+			p.Kept = append(p.Kept, edit)
+		}
+	}
+	if overwrite {
+		found.dropped = found.dropped.Union(found.added)
+	} else if !reconfigured && slices.ContainsFunc(found.edits, func(e Edit) bool { return !e.Added }) {
+		return
+	}
+	for _, field := range sortedPaths(found.dropped) {
+		without(seen.afterWanted.Object, field)
+	}
+	diff := difference(seen.live, seen.afterWanted, o.secret)
+	// An apply that failed or was cut short has left nothing to write, but its rollout has yet to succeed.
+	if name := o.component(); name != "" && (diff != "" || reconfigured && o.isWorkload()) && !slices.Contains(p.follow, name) {
+		p.follow = append(p.follow, name)
+	}
+	if diff == "" {
+		return
+	}
+	action := "change"
+	if seen.live == nil {
+		action = "create"
+	}
+	p.Changes = append(p.Changes, Change{Action: action, Object: o.String(), Diff: diff})
+	if w := (write{object: o, force: found.contested, remove: found.dropped}); o.isRecord() {
+		p.records = append(p.records, w)
+	} else {
+		p.writes = append(p.writes, w)
+	}
+}
+
+// discreet keeps the API server from quoting a secret back.
+func (o object) discreet(err error) error {
+	if (o.secret || o.GetKind() == "Secret") && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err)) {
+		return fmt.Errorf("%s; the details may quote a secret, and kubectl apply --dry-run=server shows them", apierrors.ReasonForError(err))
+	}
+	return err
+}
