@@ -35,6 +35,9 @@ spec:
             {{- end}}
             - --controllers=*,bootstrapsigner,tokencleaner
             - --use-service-account-credentials=true
+            # No controller works until each has its token, which at the default of 20 requests a second takes 5 s.
+            - --kube-api-qps=100
+            - --kube-api-burst=200
             - --service-account-private-key-file=/etc/kubernetes/pki/sa.key
             - --root-ca-file=/etc/kubernetes/pki/ca-chain.crt
             - --client-ca-file=/etc/kubernetes/pki/ca.crt

@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/status"
@@ -98,6 +99,12 @@ func (s *starter) problems(ctx context.Context) string {
 
 // verify holds the node to the same standard as `bootstrap status`, reboot safety included.
 func (s *starter) verify(ctx context.Context) error {
+	// An earlier run may have been killed between a rename and its fsync, which no later look at the file reveals.
+	for _, dir := range []string{layout.Kubernetes, layout.Lib, layout.KubeletDir} {
+		if err := host.SyncFilesystem(dir); err != nil {
+			return err
+		}
+	}
 	err := s.await(ctx, apiPace/2, func() (string, error) {
 		if waitingFor := s.unreadyPod(ctx); waitingFor != "" {
 			return waitingFor, nil
