@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/aymanbagabas/go-udiff/myers"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -25,7 +26,10 @@ func difference(live, wanted *unstructured.Unstructured, secretFile bool) string
 	case secretFile:
 		return hiddenDiff
 	}
-	return udiff.Unified("live", "wanted", asYAML(before), asYAML(after))
+	// The library's default compares characters, and so marks neighbouring lines that have not changed.
+	text := asYAML(before)
+	diff, _ := udiff.ToUnified("live", "wanted", text, myers.ComputeEdits(text, asYAML(after)), udiff.DefaultContextLines) // the edits are of this text
+	return diff
 }
 
 // essence leaves out what the API server and the controllers keep in an object for themselves.
@@ -94,6 +98,20 @@ func without(content any, field fieldpath.Path) any {
 		}
 	}
 	return content
+}
+
+// holds reports whether a field has any content. Its owner stays on record when a list or map has been emptied.
+func holds(content any, field fieldpath.Path) bool {
+	switch content := content.(type) {
+	case map[string]any:
+		if len(field) == 0 {
+			return len(content) > 0
+		}
+		return field[0].FieldName != nil && holds(content[*field[0].FieldName], field[1:])
+	case []any:
+		return slices.ContainsFunc(content, func(item any) bool { return len(field) == 0 || selects(field[0], item) && holds(item, field[1:]) })
+	}
+	return content != nil && len(field) == 0
 }
 
 func selects(step fieldpath.PathElement, item any) bool {

@@ -87,7 +87,8 @@ const restartMark = ".spec.template.metadata.annotations.kubectl.kubernetes.io/r
 
 // examine compares the owners of the live object with those after a forced dry run of the stored configuration
 // and of the new one. A forced apply takes exactly the fields whose values it changes, and shares the rest.
-func examine(live, stored, wanted owners, isWorkload bool) findings {
+func examine(seen rehearsal, isWorkload bool) findings {
+	live, stored, wanted := ownersOf(seen.live), ownersOf(seen.afterStored), ownersOf(seen.afterWanted)
 	f := findings{added: fieldpath.NewSet(), dropped: fieldpath.NewSet()}
 	for _, manager := range slices.Sorted(maps.Keys(live.others)) {
 		// These have the stored configuration's values, as after kubectl rollout undo.
@@ -113,7 +114,7 @@ func examine(live, stored, wanted owners, isWorkload bool) findings {
 			whole = append(whole, name)
 			if agreed.Has(field) {
 				f.dropped.Insert(field)
-			} else {
+			} else if holds(seen.afterWanted.Object, field) {
 				f.added.Insert(field)
 				f.edits = append(f.edits, Edit{Field: name, Manager: manager, Added: true})
 			}

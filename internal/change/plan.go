@@ -176,7 +176,7 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 		p.Refusals = append(p.Refusals, fmt.Sprintf("%s: %v", o, err))
 		return
 	}
-	found := examine(ownersOf(seen.live), ownersOf(seen.afterStored), ownersOf(seen.afterWanted), o.isWorkload())
+	found := examine(seen, o.isWorkload())
 	if o.isRecord() {
 		found.edits = nil
 	}
