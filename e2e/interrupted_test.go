@@ -50,7 +50,7 @@ func TestInterruptedStart(t *testing.T) {
 func finishesTheSameCluster(t *testing.T, c *cluster.Cluster) {
 	t.Helper()
 	lastRun := time.Now().Truncate(time.Second)
-	c.Start()
+	t.Logf("the last run:\n%s", c.Start().Stderr)
 	c.Must(c.Healthy(t.Context()))
 	nothingTemporaryIsLeft(t, c)
 

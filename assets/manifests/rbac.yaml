@@ -65,3 +65,26 @@ apiVersion: v1
 kind: Secret
 metadata: {name: keelson-proof, namespace: kube-system}
 type: Opaque
+---
+# An update of a Node's status can also change its labels, and flannel's account may make one from any node.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: keelson-node-roles}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
+  variables:
+    - {name: before, expression: "oldObject.metadata.?labels.orValue({}).filter(key, key.startsWith('node-role.kubernetes.io/'))"}
+    - {name: after, expression: "object.metadata.?labels.orValue({}).filter(key, key.startsWith('node-role.kubernetes.io/'))"}
+  validations:
+    - expression: sets.equivalent(variables.before, variables.after)
+      message: a node's roles cannot be changed through its status
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: keelson-node-roles}
+spec:
+  policyName: keelson-node-roles
+  validationActions: [Deny]

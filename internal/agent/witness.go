@@ -16,6 +16,7 @@ type witness struct {
 	// began is the first, and asked the latest, of a run of answers that all agree.
 	began, asked time.Time
 	err          error
+	sawWayBack   bool
 }
 
 func (w *witness) follows(holder baton.Contender) bool {

@@ -33,8 +33,8 @@ const (
 	leaseAge = 6 * time.Second
 )
 
-// ErrNoVerdict means that the work failed for a reason that lies outside the component.
-var ErrNoVerdict = errors.New("the API does not answer")
+// ErrNoVerdict means that the work is not done, but that the component may not be to blame.
+var ErrNoVerdict = errors.New("no verdict yet")
 
 // Prover does the work through the node's proxy.
 type Prover struct {
@@ -64,7 +64,7 @@ func (p *Prover) Work(ctx context.Context, name component.Name) error {
 	switch name {
 	case component.ControllerManager, component.Scheduler:
 		if err != nil {
-			return ErrNoVerdict
+			return fmt.Errorf("%w: %w", ErrNoVerdict, err)
 		}
 		return p.leaseIsRenewed(ctx, name)
 	case component.Checkpointer:

@@ -39,7 +39,7 @@ func (s *Supervisor) serve(ctx context.Context, held *os.File, command []string)
 	health := &monitor{profile: s.Profile, changed: s.changed.Set}
 	helpers.Go(func() { health.run(running) })
 
-	exit := s.supervise(ctx, running, health)
+	exit := s.supervise(ctx, running, health, &effort{used: func() time.Duration { return processorTime(program.Process.Pid) }})
 	if exit != nil {
 		s.enter(baton.Unready, "its program to stop")
 		_ = program.Process.Signal(syscall.SIGTERM)
@@ -68,7 +68,7 @@ func (s *Supervisor) serve(ctx context.Context, held *os.File, command []string)
 }
 
 // supervise returns why the program has to be stopped, or nil once it has ended by itself.
-func (s *Supervisor) supervise(ctx, running context.Context, health *monitor) *baton.Exit {
+func (s *Supervisor) supervise(ctx, running context.Context, health *monitor, work *effort) *baton.Exit {
 	for {
 		state, pause := health.read(), idleLook
 		switch {
@@ -89,7 +89,7 @@ func (s *Supervisor) supervise(ctx, running context.Context, health *monitor) *b
 			s.publish(baton.Adopt(view, s.me))
 			continue
 		}
-		if exit := baton.MustStop(view, s.me, state.ailingFor()); exit != nil {
+		if exit := baton.MustStop(view, s.me, work.stuckFor(time.Now(), state.ailingFor())); exit != nil {
 			return exit
 		}
 		if state.hung && state.ailingFor() >= hungAfter {

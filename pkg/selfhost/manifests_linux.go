@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -18,11 +19,12 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/pkg/render"
 )
 
 const (
 	apiPace = 200 * time.Millisecond
-	// settleTime is how long after the step began a new CRD, Namespace or account may still be unknown to the API.
+	// settleTime is how long an object is tried again, in case its CRD, Namespace or account is still too new.
 	settleTime = 10 * time.Second
 )
 
@@ -42,7 +44,17 @@ func (s *starter) applyManifests(ctx context.Context) (err error) {
 		return err
 	}
 	manifest.Sort(s.objects)
-	pending, began, keepExisting := s.objects, time.Now(), s.finished()
+	bare := *s.assets.Config
+	bare.Addons.Loaded = nil
+	own, err := render.Manifests(&bare)
+	if err != nil {
+		return err
+	}
+	// Only the user's own files can be done without.
+	needed := func(object manifest.Object) bool {
+		return slices.ContainsFunc(own, func(file render.File) bool { return filepath.Base(file.Name) == filepath.Base(object.File) })
+	}
+	pending, keepExisting, failingSince := s.objects, s.finished(), map[manifest.Object]time.Time{}
 	return s.await(ctx, apiPace, func() (waitingFor string, fatal error) {
 		pending = slices.DeleteFunc(pending, func(object manifest.Object) bool {
 			if fatal != nil {
@@ -53,7 +65,10 @@ func (s *starter) applyManifests(ctx context.Context) (err error) {
 				return true
 			}
 			err = fmt.Errorf("%s: cannot create %s: %w", object.File, object, err)
-			if transient(err) || early(err) && time.Since(began) < settleTime {
+			if failingSince[object].IsZero() || transient(err) {
+				failingSince[object] = time.Now()
+			}
+			if transient(err) || early(err) && time.Since(failingSince[object]) < settleTime {
 				waitingFor = "the API: " + err.Error()
 				return false
 			}
@@ -87,11 +102,6 @@ func transient(err error) bool {
 // early errors pass by themselves when what the object needs has only just been created.
 func early(err error) bool {
 	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInternalError(err)
-}
-
-// needed reports whether there could be no hand-off without the object.
-func needed(object manifest.Object) bool {
-	return object.GetKind() == "DaemonSet" && object.GetNamespace() == component.Namespace && component.Name(object.GetName()).OnBootPath()
 }
 
 // skip goes on without a manifest, unless that is forbidden.
