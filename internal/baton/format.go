@@ -69,6 +69,8 @@ type Contender struct {
 	// Strikes counts its recent failures, up to maxStrikes.
 	Strikes int   `json:"strikes,omitempty"`
 	Last    *Exit `json:"last,omitempty"`
+	// Overran is the last deadline that a start ran into, if none has finished since.
+	Overran time.Duration `json:"overran,omitempty"`
 
 	// Alive comes from a lock, never from the file: a dead contender's last words stay readable.
 	Alive bool `json:"-"`
@@ -87,6 +89,8 @@ type Exit struct {
 	Failed bool     `json:"failed"`
 	Reason string   `json:"reason"`
 	Log    []string `json:"log,omitempty"`
+	// Overran is the deadline that ended it, if one did.
+	Overran time.Duration `json:"overran,omitempty"`
 }
 
 // Grant lets one parent make one attempt.

@@ -15,6 +15,8 @@ const (
 	RestartPause = time.Second
 	// LongDeadline is how long a holder may be unready while another waits, when no better estimate exists.
 	LongDeadline = time.Minute
+	// longestDeadline is where doubling stops. It is below strikeMemory, or two that hang could shut out a third.
+	longestDeadline = 8 * time.Minute
 	// steadyAfter is how long a program must have run for its earlier failures to be forgotten.
 	steadyAfter = 30 * time.Second
 )
@@ -86,7 +88,9 @@ func MustStop(v View, me Contender, ailingFor time.Duration) *Exit {
 	case v.rank(me) == notContending:
 		return stop(false, "its revision is no longer wanted")
 	case me.Phase == Unready && rival && ailingFor >= deadline:
-		return stop(true, "was not ready after %s", deadline.Round(time.Second))
+		exit := stop(true, "was not ready after %s", deadline.Round(time.Second))
+		exit.Overran = deadline
+		return exit
 	case v.proofOverdue(me):
 		return stop(true, "answered its probe, but was never shown to do real work")
 	}
@@ -94,16 +98,21 @@ func MustStop(v View, me Contender, ailingFor time.Duration) *Exit {
 }
 
 // deadline is short for a revision on trial, since clients wait for as long as it lasts.
+// For others it doubles with each overrun, or rivals that all start slowly would stop each other for ever.
 func (v View) deadline(me Contender) time.Duration {
+	long := LongDeadline
+	if me.StartUp == 0 {
+		long = max(long, min(2*me.Overran, longestDeadline))
+	}
 	if !v.Attempting(me) || v.Grant.StartUp == 0 {
-		return LongDeadline
+		return long
 	}
 	estimate := 6*time.Second + 2*v.Grant.StartUp
 	if v.Ledger.Proven != "" && me.Revision != v.Ledger.Proven {
 		return estimate
 	}
 	// Less time than the checkpoint needed would have the two interrupt each other for ever.
-	return max(estimate, LongDeadline)
+	return max(estimate, long)
 }
 
 // proofOverdue ends a trial that no checkpointer is there to judge, such as a broken checkpointer's own.
@@ -124,6 +133,11 @@ func (v View) proofOverdue(me Contender) bool {
 func Release(me Contender, exit Exit) Contender {
 	if me.StartUp > 0 && exit.At.Sub(me.TookAt) >= me.StartUp+steadyAfter {
 		me.Strikes = 0
+	}
+	if me.StartUp > 0 {
+		me.Overran = 0
+	} else if exit.Overran > 0 {
+		me.Overran = exit.Overran
 	}
 	if exit.Failed {
 		me.Strikes = min(me.Strikes+1, maxStrikes)

@@ -109,6 +109,35 @@ func TestWhenAHolderStops(t *testing.T) {
 	}
 }
 
+func TestADeadlineGrowsWithEachOverrun(t *testing.T) {
+	me := proven
+	overrun := func(want time.Duration) {
+		t.Helper()
+		me = me.holding(Unready, want)
+		view := viewOf(me, trial)
+		exit := MustStop(view, me, want)
+		if early := MustStop(view, me, want-1); early != nil || exit == nil {
+			t.Fatalf("want a deadline of %s: got %+v just before it, and %+v at it", want, early, exit)
+		}
+		me = Release(me, *exit)
+	}
+	for _, minutes := range []time.Duration{1, 2, 4, 8, 8} {
+		overrun(minutes * time.Minute)
+		// Giving way to a parent in between changes nothing.
+		me = Release(me.holding(Unready, 0), Exit{At: now})
+	}
+	me = me.holding(Ready, time.Minute)
+	me.StartUp = time.Second
+	me = Release(me, Exit{At: now})
+	overrun(LongDeadline)
+
+	parent := granted.holding(Unready, 0)
+	parent.Overran = time.Minute
+	if MustStop(viewOf(parent, proven), parent, 10*time.Second) == nil {
+		t.Error("the deadline of a parent on trial grew")
+	}
+}
+
 func TestStrikes(t *testing.T) {
 	steady := proven.failed(2, time.Minute).holding(Ready, time.Minute)
 	steady.StartUp = time.Second

@@ -86,7 +86,7 @@ func (v View) rank(c Contender) rank {
 const (
 	// maxStrikes is where counting stops. Contenders that have all reached it take the baton in turn.
 	maxStrikes = 3
-	// strikeMemory outlasts a full round of contenders that each run into their deadline.
+	// strikeMemory outlasts the turn of the next contender, even if that runs into the longest deadline.
 	strikeMemory = 10 * time.Minute
 )
 

@@ -116,11 +116,14 @@ func (w *world) parentServesProven(n *node, view baton.View) bool {
 // contend follows the package supervisor.
 func (w *world) contend(n *node, view baton.View, slot int, move mover) {
 	p, wanted := &n.processes[slot], w.wanted(n, slot)
-	me := p.said
+	me, overran := p.said, p.overran
 	do := func(does string, next stage, said baton.Contender, failing bool) {
 		move(keys[slot], does, func(n *node) {
 			p := &n.processes[slot]
 			p.publish(said)
+			if p.overran = 0; failing && (next == stopping || p.stage == stopping) {
+				p.overran = overran
+			}
 			p.stage, p.failing, p.orphan, p.runs = next, failing, false, int8(w.revisionIn(slot))
 			n.failed[slot] = n.failed[slot] || failing && view.Attempting(me) && me.Revision != n.ledger.Proven
 		})
@@ -153,7 +156,7 @@ func (w *world) contend(n *node, view baton.View, slot int, move mover) {
 	case p.stage == stopping:
 		do("its program stops", ended, me, p.failing)
 	case p.stage == ended:
-		do("releases", released, baton.Release(me, baton.Exit{At: now, Failed: p.failing}), false)
+		do("releases", released, baton.Release(me, baton.Exit{At: now, Failed: p.failing, Overran: p.overran}), false)
 	case !wanted:
 		do("is stopped with its pod", stopping, in(baton.Unready), false)
 	case baton.MayAdopt(view, me):
@@ -164,6 +167,7 @@ func (w *world) contend(n *node, view baton.View, slot int, move mover) {
 			ailingFor = now.Sub(me.TookAt)
 		}
 		if exit := w.mustStop(view, me, ailingFor); exit != nil {
+			overran = exit.Overran
 			do(exit.Reason, stopping, in(baton.Unready), exit.Failed)
 		}
 		switch does := n.behaviours[p.runs]; {
@@ -238,7 +242,7 @@ func shelve(n *node, move mover) bool {
 }
 
 // waits are the steps in which time passes, until somebody has something to do.
-var waits = [...]time.Duration{2, 2, 2, 4, 5, 5, 10, 15, 15, 15, 600}
+var waits = [...]time.Duration{2, 2, 2, 4, 5, 5, 10, 15, 15, 15, 45, 120, 240, 600}
 
 // progress offers all that happens without a fault or an operator.
 func (w *world) progress(n *node, move mover) {
@@ -270,6 +274,7 @@ func (w *world) faults(n *node, move mover) {
 			move(keys[slot], "IS KILLED", func(n *node) {
 				p := &n.processes[slot]
 				p.orphan, p.stage, p.failing, p.said.Alive = p.hasProgram(), dead, false, false
+				p.overran = 0
 				n.failed[slot] = n.failed[slot] || onTrial
 			})
 		}

@@ -59,7 +59,8 @@ const (
 type process struct {
 	said    baton.Contender
 	stage   stage
-	failing bool // how the spell that is ending will be recorded
+	failing bool          // how the spell that is ending will be recorded
+	overran time.Duration // and the deadline that ended it
 	// runs is the revision of its program, and orphan says that the program has outlived it.
 	runs   int8
 	orphan bool
@@ -148,7 +149,7 @@ func (n *node) pass(d time.Duration) {
 	for i := range n.processes {
 		said := &n.processes[i].said
 		if said.TookAt != 0 {
-			said.TookAt = max(said.TookAt-baton.Instant(d), now-baton.Instant(75*time.Second))
+			said.TookAt = max(said.TookAt-baton.Instant(d), now-baton.Instant(max(75*time.Second, 2*said.Overran)))
 		}
 		if last := said.Last; last != nil {
 			said.Last = internExit(max(last.At-baton.Instant(d), now-baton.Instant(10*time.Minute)), last.Failed)

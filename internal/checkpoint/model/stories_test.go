@@ -118,7 +118,10 @@ func stories() (all []story) {
 			pods: [...]int{revA, revB, revB}, events: []event{rot(b), nextPod},
 		})
 	}
-	return append(all, story{name: "a start that outlasts every deadline", component: component.Etcd, events: []event{slowDown}, faults: 1})
+	return append(all,
+		story{name: "a start that outlasts every deadline", component: component.Etcd, events: []event{slowDown}, faults: 1},
+		story{name: "a start that outlasts every deadline, with a rival", component: component.Etcd, retired: true, events: []event{slowDown}, faults: 1},
+	)
 }
 
 func TestEveryReachableState(t *testing.T) {
