@@ -81,16 +81,20 @@ func (p program) enabled(name string) bool {
 	})
 }
 
-// onHost returns the host's path for a path in the container, or "" if it is not the host's.
-func (p program) onHost(file string) string {
-	var deepest corev1.VolumeMount
-	var rest string
+// mountOf returns the mount that holds a path in the container, and the path within it.
+func (p program) mountOf(file string) (deepest corev1.VolumeMount, rest string) {
 	for _, mount := range p.VolumeMounts {
 		point := strings.TrimSuffix(path.Clean(mount.MountPath), "/")
 		if below, inside := strings.CutPrefix(path.Clean(file)+"/", point+"/"); inside && len(mount.MountPath) > len(deepest.MountPath) {
 			deepest, rest = mount, below
 		}
 	}
+	return deepest, rest
+}
+
+// onHost returns the host's path for a path in the container, or "" if it is not the host's.
+func (p program) onHost(file string) string {
+	deepest, rest := p.mountOf(file)
 	for _, volume := range p.pod.Spec.Volumes {
 		if volume.Name == deepest.Name && volume.HostPath != nil && deepest.SubPathExpr == "" {
 			return path.Join(volume.HostPath.Path, deepest.SubPath, rest)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -34,17 +36,23 @@ var identityFlags = map[component.Name][]string{
 // proven is nil for a node's first revision.
 func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 	next := programOf(name, candidate)
-	if err := cmp.Or(next.checkBaton(), next.checkFlags()); err != nil || proven == nil {
+	if err := cmp.Or(next.checkBaton(), next.checkWrites(), next.checkFlags()); err != nil || proven == nil {
 		return err
 	}
 	now := programOf(name, proven)
 	for _, flag := range identityFlags[name] {
+		if flag == "etcd-servers" && sameExternalEtcd(now.flag(flag), next.flag(flag)) {
+			continue
+		}
 		if !slices.Equal(next.flag(flag), now.flag(flag)) {
 			return fmt.Errorf("it changes --%s from %s to %s, and that is part of the cluster's identity", flag, shown(now.flag(flag)), shown(next.flag(flag)))
 		}
 	}
 	if file := now.last("encryption-provider-config"); file != "" && next.onHost(file) != now.onHost(file) {
 		return fmt.Errorf("it mounts something else at %s, which holds the key to every Secret", file)
+	}
+	if name == component.Checkpointer {
+		return next.checkHostRoot(now)
 	}
 	if name != component.Etcd {
 		return nil
@@ -62,6 +70,34 @@ func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 	return nil
 }
 
+// sameExternalEtcd reports whether two values of --etcd-servers share an endpoint, and neither names the node's proxy.
+func sameExternalEtcd(from, to []string) bool {
+	from, to = strings.Split(strings.Join(from, ","), ","), strings.Split(strings.Join(to, ","), ",")
+	return !slices.ContainsFunc(slices.Concat(from, to), isProxy) &&
+		slices.ContainsFunc(to, func(endpoint string) bool { return endpoint != "" && slices.Contains(from, endpoint) })
+}
+
+func isProxy(endpoint string) bool {
+	if !strings.Contains(endpoint, "://") {
+		endpoint = "https://" + endpoint
+	}
+	u, err := url.Parse(endpoint)
+	return err == nil && u.Port() == strconv.Itoa(layout.ProxyEtcdPort) &&
+		(u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+// checkHostRoot keeps the checkpointer's view of the host, which it needs for every grant but not for its own proof.
+func (p program) checkHostRoot(proven program) error {
+	root := proven.last("host-root")
+	if p.last("host-root") != root {
+		return fmt.Errorf("it changes --host-root from %s to %s, and could then never grant again", shown(proven.flag("host-root")), shown(p.flag("host-root")))
+	}
+	if proven.onHost(root) == "/" && p.onHost(root) != "/" {
+		return fmt.Errorf("its --host-root %s no longer leads to the host's /, so it could never grant again", root)
+	}
+	return nil
+}
+
 // SameMinor reports whether two checkpoints run the same minor version of their program.
 func SameMinor(name component.Name, a, b *corev1.Pod) bool {
 	first, second := programOf(name, a).Image, programOf(name, b).Image
@@ -72,6 +108,9 @@ func SameMinor(name component.Name, a, b *corev1.Pod) bool {
 func (p program) checkBaton() error {
 	if !p.pod.Spec.HostNetwork {
 		return errors.New("it leaves the host network, which is the only one at boot")
+	}
+	if len(p.pod.Spec.InitContainers) > 0 {
+		return errors.New("it has an init container: one that needs the API or DNS would pass a trial, and then hang at boot")
 	}
 	if len(p.Command) < 2 || !isBaton(p.onHost(p.Command[0])) {
 		return fmt.Errorf("its command %q does not begin with baton, so it would fight the checkpoint for its ports", p.Command)
@@ -89,6 +128,29 @@ func (p program) checkBaton() error {
 	for _, dir := range shared {
 		if p.onHost(dir) != dir {
 			return fmt.Errorf("it does not mount the host's %s at that path", dir)
+		}
+	}
+	return nil
+}
+
+// checkWrites finds a directory that the program or its baton writes, and that is mounted read-only.
+func (p program) checkWrites() error {
+	written := []string{path.Join(layout.Run, string(p.name))}
+	switch p.name {
+	case component.Etcd:
+		written = append(written, layout.EtcdData, layout.EtcdData+"/member", layout.EtcdData+"/member/wal", layout.EtcdData+"/member/snap")
+	case component.Checkpointer:
+		written = append(written, layout.Run, layout.Lib, layout.State, layout.Records, layout.Kubernetes, layout.Manifests,
+			layout.InactiveManifests, layout.CheckpointSecrets, layout.CheckpointConfigMaps, layout.PKI)
+		for _, mount := range p.VolumeMounts {
+			if board := path.Clean(mount.MountPath); path.Dir(board) == layout.Run {
+				written = append(written, board)
+			}
+		}
+	}
+	for _, dir := range written {
+		if mount, _ := p.mountOf(dir); mount.ReadOnly {
+			return fmt.Errorf("it mounts %s read-only, and has to write there", mount.MountPath)
 		}
 	}
 	return nil

@@ -54,6 +54,43 @@ func withMount(at, hostPath string) podEdit {
 	}
 }
 
+// readOnly mounts the host's directory read-only at its own path.
+func readOnly(dir string) podEdit {
+	return func(spec *corev1.PodSpec, c *corev1.Container) {
+		withMount(dir, dir)(spec, c)
+		c.VolumeMounts[len(c.VolumeMounts)-1].ReadOnly = true
+	}
+}
+
+func TestAnExternalEtcdMayChangeItsEndpoints(t *testing.T) {
+	const a, b, c, proxy = "https://a.example:2379", "https://b.example:2379", "https://c.example:2379", "https://127.0.0.1:2378"
+	parent := renderedParents(t)[component.APIServer]
+	with := func(servers string) *corev1.Pod {
+		pod := parent.DeepCopy()
+		insteadOf("--etcd-servers", "--etcd-servers="+servers)(&pod.Spec, checkpoint.MainContainer(component.APIServer, &pod.Spec))
+		return pod
+	}
+	for _, test := range []struct {
+		from, to string
+		allowed  bool
+	}{
+		{a, a + "," + b, true},
+		{a + "," + b, c + "," + b, true},
+		{a + "," + b, b, true},
+		{a + "," + b, c, false},
+		{a + ",", c + ",", false},
+		{a, "", false},
+		{a, a + "," + proxy, false},
+		{a, a + ",localhost:2378", false},
+		{proxy, proxy + "," + a, false},
+		{proxy + "," + a, a, false},
+	} {
+		if err := checkpoint.Refuse(component.APIServer, with(test.to), with(test.from)); (err == nil) != test.allowed {
+			t.Errorf("from %s to %s: got %v", test.from, test.to, err)
+		}
+	}
+}
+
 func TestRefuse(t *testing.T) {
 	const allowed = ""
 	type outcome struct {
@@ -70,6 +107,10 @@ func TestRefuse(t *testing.T) {
 		{withMount("/keelson", "/srv"), "does not begin with baton"},
 		{withMount("/var/lib/keelson/state", ""), "/var/lib/keelson/state"},
 		{withVariables("KEELSON_COMPONENT=other"), "KEELSON_COMPONENT"},
+		{readOnly("/srv"), allowed},
+		{func(spec *corev1.PodSpec, _ *corev1.Container) {
+			spec.InitContainers = []corev1.Container{{Name: "wait"}}
+		}, "init container"},
 	}
 	cases := map[component.Name][]outcome{
 		component.Etcd: {
@@ -98,6 +139,7 @@ func TestRefuse(t *testing.T) {
 			{withMount("/var/lib/etcd/member/snap", ""), "/var/lib/etcd/member/snap"},
 			{withMount("/var/lib/etcd/member/wal", "/mnt/fast"), "/var/lib/etcd/member/wal"},
 			{withMount("/run/keelson/etcd", ""), "/run/keelson/etcd"},
+			{readOnly("/var/lib/etcd"), "/var/lib/etcd read-only"},
 			{withImage("registry.example:5000/etcd:v3.7.99@sha256:00"), allowed},
 			{withImage("registry.example/etcd:3.8.0-0"), "from 3.7 to 3.8"},
 			{withImage("registry.example/etcd:latest"), "names no version"},
@@ -118,8 +160,21 @@ func TestRefuse(t *testing.T) {
 			{insteadOf("--controllers", "--controllers=job"), "DaemonSet controller"},
 			{insteadOf("--controllers", "--controllers=job", "--controllers=daemonset"), allowed},
 		},
-		component.Scheduler:    {{withArgs("--leader-elect-resource-name=other"), "--leader-elect-resource-name"}},
-		component.Checkpointer: {{withMount("/etc/kubernetes/manifests", ""), "/etc/kubernetes/manifests"}},
+		component.Scheduler: {{withArgs("--leader-elect-resource-name=other"), "--leader-elect-resource-name"}},
+		component.Checkpointer: {
+			{withMount("/etc/kubernetes/manifests", ""), "/etc/kubernetes/manifests"},
+			{readOnly("/etc/kubernetes/manifests"), "/etc/kubernetes/manifests read-only"},
+			{readOnly("/etc/kubernetes"), "/etc/kubernetes read-only"},
+			{readOnly("/var/lib/keelson"), "/var/lib/keelson read-only"},
+			{readOnly("/var/lib/keelson/state"), "/var/lib/keelson/state read-only"},
+			{readOnly("/run/keelson"), "/run/keelson read-only"},
+			{readOnly("/run/keelson/etcd"), "/run/keelson/etcd read-only"},
+			{withArgs("--host-root=/other"), "--host-root"},
+			{insteadOf("--host-root"), "--host-root"},
+			{insteadOf("--host-root", "--host-root", "/host"), allowed},
+			{withMount("/host", "/srv"), "no longer leads"},
+			{withMount("/host", ""), "no longer leads"},
+		},
 	}
 	for name, parent := range renderedParents(t) {
 		static := func(edit podEdit) *corev1.Pod {
@@ -138,7 +193,8 @@ func TestRefuse(t *testing.T) {
 		if err := checkpoint.Refuse(name, proven, nil); err != nil {
 			t.Errorf("%s is refused as a first revision: %v", name, err)
 		}
-		for i, test := range slices.Concat(cases[name], forAll) {
+		board := outcome{readOnly("/run/keelson/" + string(name)), "read-only"}
+		for i, test := range slices.Concat(cases[name], forAll, []outcome{board}) {
 			if err := checkpoint.Refuse(name, static(test.edit), proven); (err == nil) != (test.want == allowed) || err != nil && !strings.Contains(err.Error(), test.want) {
 				t.Errorf("%s, edit %d: got %v, want %q", name, i, err, test.want)
 			}
