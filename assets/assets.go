@@ -24,6 +24,8 @@ type Values struct {
 	// PodCIDRv4 and PodCIDRv6 are empty for a family that the cluster does not have.
 	PodCIDRv4, PodCIDRv6 string
 	DNSAddress           string
+	// IPv6First means that the nodes' own addresses are IPv6 ones.
+	IPv6First bool
 	// EtcdServers is empty unless etcd is external.
 	EtcdServers   string
 	CloudProvider string

@@ -24,6 +24,8 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
+            # The runtime's default profile is denied the host's D-Bus, by which the kubelet is restarted.
+            appArmorProfile: {type: Unconfined}
             # A checkpoint's files keep their owners and modes.
             capabilities: {drop: [ALL], add: [CHOWN, DAC_OVERRIDE, FOWNER]}
           resources:

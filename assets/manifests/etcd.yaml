@@ -39,7 +39,11 @@ spec:
             - --peer-client-cert-auth=true
             - --watch-progress-notify-interval=5s
           {{- template "container" "etcd"}}
-          {{- template "unprivileged"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # The data directory may belong to another user, such as etcd.
+            capabilities: {drop: [ALL], add: [DAC_OVERRIDE, NET_BIND_SERVICE]}
           resources:
             requests: {cpu: 100m, memory: 100Mi}
           volumeMounts:

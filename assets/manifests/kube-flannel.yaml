@@ -82,6 +82,10 @@ spec:
             - --kube-subnet-mgr
             - --ip-masq
             - --iface=$(NODE_ADDRESS)
+            {{- if .IPv6First}}
+            # With both families, flannel finds the interface of an IPv6 address only by this flag.
+            - --public-ipv6=$(NODE_ADDRESS)
+            {{- end}}
           env:
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
             - {name: KUBERNETES_SERVICE_PORT, value: "6444"}

@@ -161,7 +161,7 @@ func (a *agent) general(options Options) *standby.Loop {
 	return standby.New(standby.Config{
 		Node: a.node, Store: a.store, API: a.pods, Runtime: a.runtime, Changed: changed,
 		GracePeriod: options.GracePeriod, Standalone: a.standalone,
-		SyncFilesystem: func(dir string) error { return host.SyncFilesystem(a.hostRoot.Path(dir)) },
+		SyncFilesystem: func(dir string) error { return host.SyncFilesystem(host.Resolve(a.hostRoot, dir)) },
 		Warn: func(ctx context.Context, pod *corev1.Pod, reason, message string) error {
 			return kube.Warn(ctx, a.core, pod, reason, message)
 		},

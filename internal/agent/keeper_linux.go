@@ -39,6 +39,7 @@ type keeper struct {
 	candidate     candidate
 	witness       witness
 	unservedSince baton.Instant
+	imagesChecked bool
 	replaced      map[string]int
 	// warned is the last warning that reached the API, and shelved the ledger that the files last matched.
 	warned    string
@@ -67,6 +68,7 @@ func (k *keeper) run(ctx context.Context) {
 }
 
 func (k *keeper) pass(ctx context.Context) (checkpoint.Step, error) {
+	imagesErr := k.checkImages(ctx)
 	observed := k.observe(ctx)
 	step := checkpoint.Next(observed)
 	note := k.candidate.note(step)
@@ -75,7 +77,7 @@ func (k *keeper) pass(ctx context.Context) (checkpoint.Step, error) {
 		note.WaitingFor = "an error to pass: " + err.Error()
 	}
 	k.forgetDead(observed.View)
-	return step, errors.Join(err, k.shelve(), k.board.SetNote(note), k.warn(ctx, observed.Ledger))
+	return step, errors.Join(err, imagesErr, k.shelve(), k.board.SetNote(note), k.warn(ctx, observed.Ledger))
 }
 
 func (k *keeper) observe(ctx context.Context) checkpoint.Observed {
@@ -83,7 +85,7 @@ func (k *keeper) observe(ctx context.Context) checkpoint.Observed {
 	k.candidate = k.findCandidate(view.Ledger)
 	o := checkpoint.Observed{View: view, Parent: k.candidate.parent()}
 	if checkpoint.NeedsEvidence(o) {
-		k.witness.ask(view.Holder(), func() error { return k.prover.Work(ctx, k.name) })
+		k.witness.ask(view.Holder(), func() error { return k.work(ctx, view) })
 		// The work takes time, and counts only if the same program served throughout.
 		o.View = k.board.View()
 		o.Evidence = k.witness.evidence(o.Holder())
@@ -97,6 +99,17 @@ func (k *keeper) observe(ctx context.Context) checkpoint.Observed {
 		o.Recallable = k.recallable(o.Ledger)
 	}
 	return o
+}
+
+// work asks the holder for real work. One that is to replace a proven revision must also show, once, that it
+// could be replaced in turn. A node's first revision need not, since the same template has just made its pod.
+func (k *keeper) work(ctx context.Context, view baton.View) error {
+	err := k.prover.Work(ctx, k.name)
+	if proven := view.Ledger.Proven; err == nil && proven != "" && view.Holder().Revision != proven && !k.witness.sawWayBack {
+		err = k.prover.WayBack(ctx, k.name)
+		k.witness.sawWayBack = err == nil
+	}
+	return err
 }
 
 // unservedFor does not count the time in which contenders only wait for their dependency.
@@ -146,9 +159,12 @@ func (k *keeper) record(ctx context.Context, o checkpoint.Observed, ledger baton
 		if err := k.store.Save(k.candidate.Checkpoint); err != nil {
 			return err
 		}
+		if err := k.expectImages(ctx, ledger.Trial); err != nil {
+			return err
+		}
 	}
 	if ledger.Granted && !o.Ledger.Granted {
-		if err := k.syncImages(ctx); err != nil {
+		if err := k.settleImages(ctx); err != nil {
 			return err
 		}
 	}
@@ -166,7 +182,7 @@ func (k *keeper) syncImages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return host.SyncFilesystem(k.hostRoot.Path(dir))
+	return host.SyncFilesystem(host.Resolve(k.hostRoot, dir))
 }
 
 func (k *keeper) grant(ctx context.Context, o checkpoint.Observed) error {

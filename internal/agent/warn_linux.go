@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/podwatch"
 )
@@ -74,7 +75,7 @@ func (k *keeper) explainKill(ctx context.Context, failure *baton.Failure) {
 				// The runtime may not have noticed the end yet.
 				failure.Reason += ", as by a memory limit"
 			}
-			failure.Log, _ = cri.LastLines(k.hostRoot, status.LogPath, 10)
+			failure.Log, _ = cri.LastLines("", host.Resolve(k.hostRoot, status.LogPath), 10)
 			return
 		}
 	}

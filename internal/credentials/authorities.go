@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"sigs.k8s.io/yaml"
 
@@ -58,13 +59,27 @@ func (f file) onDisk(root layout.Root) bool {
 // InstallAuthorities copies the cluster's keys from an asset directory to the node.
 // It reads them all before it writes any, and never replaces a whole key with another.
 func InstallAuthorities(root layout.Root, assetDir string) error {
+	return installAuthorities(root, assetDir, false)
+}
+
+// RestoreAuthorities is InstallAuthorities for a cluster that already runs. It keeps a valid client certificate
+// for an external etcd, which may have been renewed since the asset directory was made.
+func RestoreAuthorities(root layout.Root, assetDir string) error {
+	var installed survey
+	installed.readExternalEtcd(root, time.Now())
+	return installAuthorities(root, assetDir, len(installed.lost) == 0)
+}
+
+func installAuthorities(root layout.Root, assetDir string, keepExternal bool) error {
 	tls := filepath.Join(assetDir, "tls")
 	names := []authorityName{clusterCA, frontProxyCA, kubeletCA}
 	files, err := serviceAccountAndEncryption(root, tls)
 	errs := []error{err}
 	if exists(filepath.Join(tls, "etcd/client.crt")) && !exists(filepath.Join(tls, "etcd/ca.key")) {
-		external, err := externalEtcd(tls)
-		files, errs = append(files, external...), append(errs, err)
+		if !keepExternal {
+			external, err := externalEtcd(tls)
+			files, errs = append(files, external...), append(errs, err)
+		}
 	} else {
 		names = append(names, etcdCA)
 	}

@@ -39,7 +39,7 @@ type Choice struct {
 	Interface string
 	// Reason completes the sentence "using 192.0.2.11 on eth0, …".
 	Reason string
-	// Others are the host's further addresses of both families, in order.
+	// Others are the host's further addresses of both families: the chosen interface's in order, then the rest.
 	Others []netip.Addr
 }
 
@@ -64,6 +64,13 @@ func (n Network) Choose(address netip.Addr, iface string, ipv6 bool) (Choice, er
 	}
 	slices.SortFunc(choice.Others, netip.Addr.Compare)
 	choice.Others = slices.Compact(choice.Others)
+	distance := func(a netip.Addr) int {
+		if slices.Contains(n.Addresses, InterfaceAddress{Address: a, Interface: chosen.Interface}) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(choice.Others, func(a, b netip.Addr) int { return distance(a) - distance(b) })
 	return choice, nil
 }
 

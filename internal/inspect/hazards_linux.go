@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
@@ -32,12 +33,12 @@ func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 	add := func(remedy, format string, args ...any) {
 		hazards = append(hazards, Hazard{Message: fmt.Sprintf(format, args...), Remedy: remedy})
 	}
-	for _, file := range []string{n.Root.Path(layout.KubeletConfig), n.HostRoot.Path(kubelet.DropInPath)} {
+	for _, file := range []string{n.Root.Path(layout.KubeletConfig), host.Resolve(n.HostRoot, kubelet.DropInPath)} {
 		if info, err := os.Stat(file); err != nil || info.Size() == 0 {
 			add(startAgain, "the kubelet's file %s is missing or empty", strings.TrimPrefix(file, string(n.HostRoot)))
 		}
 	}
-	if links, _ := filepath.Glob(n.HostRoot.Path("/etc/systemd/system/*.wants/kubelet.service")); len(links) == 0 {
+	if links, _ := filepath.Glob(host.Resolve(n.HostRoot, "/etc/systemd/system") + "/*.wants/kubelet.service"); len(links) == 0 {
 		add("systemctl enable kubelet", "the kubelet is not set to start at boot")
 	}
 	if _, err := nodestate.EndpointsFile(n.Root).Read(); err != nil {
@@ -47,7 +48,7 @@ func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 	if !slices.ContainsFunc(assigned, func(a net.Addr) bool { return strings.HasPrefix(a.String(), values.Address.String()+"/") }) {
 		add("", "no interface has the node's address %s; give the machine that address back", values.Address)
 	}
-	if logs, _ := filepath.Glob(n.HostRoot.Path(layout.EtcdData, "member", "wal", "*.wal")); values.Etcd != nil && len(logs) == 0 {
+	if logs, _ := filepath.Glob(host.Resolve(n.HostRoot, layout.EtcdData+"/member/wal") + "/*.wal"); values.Etcd != nil && len(logs) == 0 {
 		add("", "etcd's log in %s is gone, and the member will not start without it", layout.EtcdData)
 	}
 	for _, problem := range credentials.Check(n.Root, values, time.Now()) {
@@ -56,6 +57,23 @@ func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 		}
 	}
 	return append(hazards, n.shadows()...)
+}
+
+// sandboxHazards checks the image that every checkpoint's sandbox needs. A running one outlives its image.
+func (n Node) sandboxHazards(ctx context.Context, runtime *cri.Client) []Hazard {
+	info, _ := runtime.Info(ctx)
+	image := info.SandboxImage
+	if image == "" {
+		image, _ = nodestate.SandboxImageFile(n.Root).Read()
+	}
+	if image == "" {
+		return nil
+	}
+	// A runtime that does not answer is reported with each checkpoint.
+	if present, err := runtime.HasImage(ctx, image); present || err != nil {
+		return nil
+	}
+	return []Hazard{{Message: "the sandbox image " + image + ", which every pod needs, is not on this node", Remedy: startAgain}}
 }
 
 // shadows finds a copy of a checkpoint among the static pods, such as an editor's backup. The kubelet would take either.
@@ -123,7 +141,7 @@ func (n Node) mountProblem(source *corev1.HostPathVolumeSource) string {
 	if source == nil || source.Type == nil || *source.Type == corev1.HostPathUnset || strings.HasSuffix(string(*source.Type), "OrCreate") {
 		return ""
 	}
-	if _, err := os.Lstat(n.HostRoot.Path(source.Path)); err != nil {
+	if _, err := os.Lstat(host.Resolve(n.HostRoot, source.Path)); err != nil {
 		return "which does not exist"
 	}
 	if filepath.Dir(source.Path) == layout.BatonDir("") {

@@ -52,6 +52,7 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 	defer cancel()
 
 	report := Report{Version: FormatVersion, Node: values.Name, Hazards: n.nodeHazards(values), Kubelet: kubelet.StateOf(n.Root)}
+	report.Hazards = append(report.Hazards, n.sandboxHazards(ctx, runtime)...)
 	for _, name := range component.BootPath() {
 		if n.runs(values, name) {
 			state := n.component(name)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/internal/cri"
-	"keelson.dev/keelson/internal/version"
 )
 
 // ctr runs containerd's own client against an endpoint, for the few things that CRI cannot do.
@@ -55,10 +54,10 @@ func (c ctr) importImage(ctx context.Context, image *Image, snapshotter string) 
 	return err
 }
 
-// pin keeps the kubelet from collecting the node image, which no registry could give back.
+// pin keeps the kubelet from collecting an image that a boot needs.
 // It is a command of its own because the import of ctr 1.7 takes no labels.
-func (c ctr) pin(ctx context.Context) error {
-	_, err := c.run(ctx, nil, "images", "label", version.Image(), "io.cri-containerd.pinned=pinned")
+func (c ctr) pin(ctx context.Context, name string) error {
+	_, err := c.run(ctx, nil, "images", "label", name, "io.cri-containerd.pinned=pinned")
 	return err
 }
 

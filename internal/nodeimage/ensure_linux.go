@@ -33,6 +33,7 @@ type installer struct {
 	runtime  imageRuntime
 	store    imageStore
 	boot     string
+	sandbox  string
 	sync     func(path string) error
 	progress func(string)
 }
@@ -53,7 +54,7 @@ func Ensure(ctx context.Context, client *cri.Client, programs Programs, upstream
 		return false, err
 	}
 	var mutex sync.Mutex
-	in := installer{runtime: client, store: ctr(client.Endpoint()), boot: boot, sync: host.SyncFilesystem, progress: func(message string) {
+	in := installer{runtime: client, store: ctr(client.Endpoint()), boot: boot, sandbox: sandbox, sync: host.SyncFilesystem, progress: func(message string) {
 		mutex.Lock()
 		defer mutex.Unlock()
 		if progress != nil {
@@ -113,7 +114,7 @@ func (in installer) ensure(ctx context.Context, image *Image, upstream []string)
 		}
 	}
 	changed = len(fetch) > 0
-	fetchErr := in.fetch(ctx, image, fetch)
+	fetchErr := errors.Join(in.fetch(ctx, image, fetch), in.keepSandbox(ctx))
 	if ctx.Err() != nil {
 		return changed, errors.Join(fetchErr, ctx.Err()) // the runtime may still be unpacking, so the record stays
 	}
@@ -148,7 +149,7 @@ func (in installer) missing(ctx context.Context, image *Image, upstream []string
 	case found.ID != image.ID() || slices.Contains(earlier.Images, version.Image()):
 		return append(fetch, version.Image()), nil
 	case !found.Pinned:
-		return fetch, in.store.pin(ctx)
+		return fetch, in.store.pin(ctx, version.Image())
 	}
 	return fetch, nil
 }
@@ -169,12 +170,43 @@ func (in installer) fetch(ctx context.Context, image *Image, images []string) er
 			}
 			in.progress("pulling " + name)
 			if err := in.runtime.Pull(ctx, name); err != nil {
-				errs[i] = fmt.Errorf("cannot %w\n  let containerd reach that registry, name a mirror in images.registry, or load the image: ctr -n k8s.io images import FILE", err)
+				errs[i] = fmt.Errorf("cannot %w\n  let containerd reach that registry, %s, or load the image: ctr -n k8s.io images import FILE", err, in.mirrorAdvice(name))
 			}
 		})
 	}
 	group.Wait()
 	return errors.Join(errs...)
+}
+
+func (in installer) mirrorAdvice(name string) string {
+	if name != in.sandbox {
+		return "name a mirror in images.registry"
+	}
+	return "name a mirror's copy in /etc/containerd/config.toml and restart containerd\n" +
+		`  (containerd 2: sandbox = "IMAGE" in [plugins."io.containerd.cri.v1.images".pinned_images];` + "\n" +
+		`  containerd 1: sandbox_image = "IMAGE" in [plugins."io.containerd.grpc.v1.cri"])`
+}
+
+// keepSandbox pins the sandbox image, which containerd may not do for one that was loaded by hand, and records its name.
+func (in installer) keepSandbox(ctx context.Context) error {
+	if in.sandbox == "" {
+		return nil
+	}
+	image, found, err := in.runtime.Image(ctx, in.sandbox)
+	if err != nil || !found {
+		return err
+	}
+	if !image.Pinned {
+		// ctr knows only full names, and the configuration may have a short one.
+		name := in.sandbox
+		if len(image.Tags) > 0 && !slices.Contains(image.Tags, name) {
+			name = image.Tags[0]
+		}
+		if err := in.store.pin(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nodestate.SandboxImageFile(in.root).Write(in.sandbox)
 }
 
 func (in installer) discard(ctx context.Context, images []string) error {

@@ -37,7 +37,7 @@ type imageRuntime interface {
 // imageStore is what ctr adds to it.
 type imageStore interface {
 	importImage(ctx context.Context, image *Image, snapshotter string) error
-	pin(ctx context.Context) error
+	pin(ctx context.Context, name string) error
 	discard(ctx context.Context, images []string) error
 }
 
@@ -56,7 +56,7 @@ func load(ctx context.Context, runtime imageRuntime, store imageStore, image *Im
 	defer cancel()
 	for {
 		if found, _, err := runtime.Image(wait, version.Image()); err == nil && found.ID == image.ID() {
-			return store.pin(ctx)
+			return store.pin(ctx, version.Image())
 		}
 		select {
 		case <-wait.Done():

@@ -121,7 +121,25 @@ func (f *fakeRuntime) importImage(_ context.Context, image *Image, _ string) err
 func (f *fakeRuntime) ImageFilesystem(context.Context) (string, error) { return "/images", nil }
 func (f *fakeRuntime) Pods(context.Context) ([]cri.Pod, error)         { return nil, nil }
 func (f *fakeRuntime) RemovePod(context.Context, string) error         { return nil }
-func (f *fakeRuntime) pin(context.Context) error                       { return nil }
+
+func (f *fakeRuntime) pin(_ context.Context, name string) error {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.images[name] = cri.Image{ID: f.images[name].ID, Pinned: true}
+	return nil
+}
+
+func TestSandboxImageIsPinnedAndHasItsOwnAdvice(t *testing.T) {
+	runtime := &fakeRuntime{images: map[string]cri.Image{"pause": {ID: "by hand"}}}
+	in := installer{root: layout.Root(t.TempDir()), runtime: runtime, store: runtime, sandbox: "pause", progress: func(string) {}}
+	if err := in.keepSandbox(t.Context()); err != nil || !runtime.images["pause"].Pinned {
+		t.Errorf("%v, %+v", err, runtime.images)
+	}
+	in.sandbox = "absent"
+	if err := in.fetch(t.Context(), nil, []string{"absent"}); err == nil || strings.Contains(err.Error(), "images.registry") || !strings.Contains(err.Error(), "sandbox_image") {
+		t.Errorf("got %v", err)
+	}
+}
 
 func TestEnsureSurvivesAPowerCut(t *testing.T) {
 	runtime := &fakeRuntime{images: map[string]cri.Image{"preloaded": {ID: "by hand"}}}

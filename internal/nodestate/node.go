@@ -45,6 +45,11 @@ func EndpointsFile(root layout.Root) File[Endpoints] {
 	return File[Endpoints](root.Path(layout.State, "endpoints.json"))
 }
 
+// SandboxImageFile returns the file that names the runtime's sandbox image, which containerd 2 does not tell over CRI.
+func SandboxImageFile(root layout.Root) File[string] {
+	return File[string](root.Path(layout.Lib, "sandbox-image.json"))
+}
+
 // Host returns the address as it stands in a URL.
 func (n Node) Host() string {
 	if n.Address.Is6() {

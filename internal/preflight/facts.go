@@ -30,6 +30,7 @@ type Facts struct {
 	Distribution Distribution
 	Root         bool
 	Systemd      bool
+	SystemBus    bool // whether D-Bus has its socket
 	Kernel       string
 	// Cgroup is 1 or 2.
 	Cgroup  int

@@ -22,7 +22,7 @@ func ready(d Distribution) (Facts, Want) {
 	}
 	unit := host.Unit{Load: "loaded", Active: "active", FileState: "enabled", DropIns: []string{"/etc/90-keelson.conf"}}
 	f := Facts{
-		Distribution: d, Root: true, Systemd: true, Kernel: "6.1.0-28-amd64", Cgroup: 2, Swap: No, SELinux: No, Modprobe: true,
+		Distribution: d, Root: true, Systemd: true, SystemBus: true, Kernel: "6.1.0-28-amd64", Cgroup: 2, Swap: No, SELinux: No, Modprobe: true,
 		Modules:   map[string]Module{},
 		Sysctls:   map[string]string{"net/ipv4/ip_forward": "1", "net/bridge/bridge-nf-call-iptables": "1"},
 		Runtime:   Runtime{Info: cri.Info{Name: "containerd", CgroupDriver: cri.CgroupSystemd, CNIBinDirs: []string{"/opt/cni/bin"}}, Unit: unit, Ctr: true},
@@ -76,6 +76,9 @@ func TestJudge(t *testing.T) {
 		{"runtime", Failure, func(f *Facts, _ *Want) { f.Runtime = Runtime{Err: cri.ErrDown} }, [3]string{"apt-get install -y containerd", "apt-get", "dnf install -y containerd.io"}},
 		{"runtime", Failure, func(f *Facts, _ *Want) { f.Runtime.Name, f.Runtime.Unit.Active = "", "failed" }, all("systemctl enable --now")},
 		{"runtime", Failure, func(f *Facts, _ *Want) { f.Runtime.Err = cri.ErrNoCRI }, all("disabled_plugins")},
+		{"runtime", Warning, func(f *Facts, _ *Want) { f.Runtime.Version = "1.6.20~ds1" }, all("1.7.3")},
+		{"runtime", OK, func(f *Facts, _ *Want) { f.Runtime.Version = "v1.7.3" }, all("")},
+		{"systemd", Warning, func(f *Facts, _ *Want) { f.SystemBus = false }, all("dbus")},
 		{"ctr", Failure, func(f *Facts, _ *Want) { f.Runtime.Ctr = false }, all("install -y containerd")},
 		{"cgroup-driver", Handled, func(f *Facts, _ *Want) { f.Runtime.CgroupDriver = cri.CgroupFS }, all("match")},
 		{"cni-plugins", Failure, func(f *Facts, _ *Want) { f.CNI.Plugins = nil }, [3]string{"/usr/lib/cni/bridge", "/usr/lib/cni/bridge", "/usr/libexec/cni/bridge"}},

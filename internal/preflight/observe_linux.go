@@ -23,6 +23,8 @@ func Observe(ctx context.Context, w Want) Facts {
 	f.Modprobe = lookPath("modprobe") != ""
 	_, err := exec.LookPath("ctr")
 	f.Runtime.Ctr = err == nil
+	_, err = os.Stat(systemBusSocket)
+	f.SystemBus = err == nil
 	if network, err := host.ReadNetwork(); err == nil {
 		f.Network = &network
 	}

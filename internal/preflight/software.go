@@ -35,6 +35,9 @@ func judgeRuntime(f Facts, w Want) Finding {
 		return say(Failure, "the runtime at %s is %s, and the node image can only be loaded into containerd", w.endpoint(), r.Name).fix(f.Distribution.installContainerd()...)
 	case r.Name != "" && !r.Unit.Installed():
 		return say(Failure, "containerd runs, but there is no %s to start it at boot", host.ContainerdUnit).fix(f.Distribution.installContainerd()...)
+	case r.Name != "" && hidesPins(r.Version):
+		return say(Warning, "containerd %s does not report pinned images, so the kubelet may delete those that a boot needs", r.Version).fix(
+			"# install containerd 1.7.3 or later")
 	case r.Name != "" && !enabled(r.Unit):
 		return say(Handled, "containerd %s; start enables it for every boot", r.Version)
 	case r.Name != "":
@@ -45,6 +48,11 @@ func judgeRuntime(f Facts, w Want) Finding {
 		return say(Failure, "the container runtime is down: containerd is %s", r.Unit.Active).fix("systemctl enable --now containerd", "# if it stops again: journalctl -u containerd -n 30")
 	}
 	return say(Failure, "containerd runs, but not usably at %s: %v", w.endpoint(), r.Err).fix("journalctl -u containerd -n 30")
+}
+
+func hidesPins(containerd string) bool {
+	parsed, err := version.ParseGeneric(containerd)
+	return err == nil && parsed.LessThan(version.MustParseGeneric("1.7.3"))
 }
 
 func enabled(unit host.Unit) bool { return unit.FileState == "enabled" || unit.FileState == "static" }

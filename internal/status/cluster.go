@@ -28,6 +28,8 @@ type Cluster struct {
 	Admission *Problem
 	// KubeletSettings is the JSON that every kubelet should have. It is empty if the cluster does not say.
 	KubeletSettings string
+	// MastersTainted says that the stored configuration has controlPlane.schedulable: false.
+	MastersTainted bool
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -114,6 +116,9 @@ func (c Cluster) membershipProblems(name string) []Problem {
 	for _, server := range c.Servers {
 		for _, role := range server.Roles {
 			label := fmt.Sprintf("kubectl label node %s %s=", name, role.Label())
+			if c.MastersTainted && role == roster.ControlPlane {
+				label += fmt.Sprintf(" && kubectl taint node %s %s:NoSchedule --overwrite", name, role.Label())
+			}
 			switch {
 			case server.Name != name:
 			case node == nil:

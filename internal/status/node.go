@@ -97,6 +97,8 @@ func (c Cluster) diagnose(node string, state inspect.Component, served Component
 	switch {
 	case !served.Ready:
 		return unserved(state, standing), true
+	case c.lacksPullSecrets(node, state):
+		return Problem{Message: fmt.Sprintf("%s, and the checkpoint of pod %s does not stand by; %s", standing, note.Pod, pullSecretsAdvice)}, true
 	case served.ServedBy != DaemonSet && note.Pod == "":
 		return Problem{Message: standing + ", and the checkpointer knows of no DaemonSet pod"}, true
 	case served.ServedBy != DaemonSet:
@@ -107,6 +109,15 @@ func (c Cluster) diagnose(node string, state inspect.Component, served Component
 		return Problem{Message: fmt.Sprintf("revision %s is about to be tried, and waits for %s", note.Revision, cmp.Or(note.WaitingFor, "the checkpointer"))}, true
 	}
 	return Problem{}, false
+}
+
+const pullSecretsAdvice = "a checkpoint has no imagePullSecrets, and from 1.35 the kubelet denies it an image that was pulled with them; " +
+	"if this lasts, put the registry's credentials in containerd's configuration, or set `kubelet: {imagePullCredentialsVerificationPolicy: NeverVerify}`"
+
+// lacksPullSecrets reports whether the parent has imagePullSecrets while its checkpoint, which has none, does not run.
+func (c Cluster) lacksPullSecrets(node string, state inspect.Component) bool {
+	pod := c.parent(node, state.Name)
+	return pod != nil && len(pod.Spec.ImagePullSecrets) > 0 && state.Note.Revision != "" && !state.View().StandsBy(state.Note.Revision)
 }
 
 func unserved(state inspect.Component, standing string) Problem {

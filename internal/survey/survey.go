@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/proof"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
 
@@ -71,6 +72,13 @@ func (s *Surveyor) Gather(ctx context.Context) (status.Cluster, error) {
 	reads.Go(func() error {
 		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
 			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
+		}
+		return nil
+	})
+	reads.Go(func() error {
+		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, render.ConfigMapName, metav1.GetOptions{}); err == nil {
+			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
+			c.MastersTainted = err == nil && !cfg.ControlPlane.Schedulable
 		}
 		return nil
 	})

@@ -78,6 +78,7 @@ func values(cfg *config.Cluster, name string) assets.Values {
 		PodCIDRs:      joinRanges(cfg.Network.PodCIDRs),
 		ServiceCIDRs:  joinRanges(cfg.Network.ServiceCIDRs),
 		DNSAddress:    cfg.Network.DNSAddress().String(),
+		IPv6First:     cfg.Network.ServiceCIDRs[0].Addr().Is6(),
 		CloudProvider: cfg.CloudProvider,
 		Images: assets.Images{
 			Keelson:           cfg.Image(config.ComponentCheckpointer),

@@ -70,7 +70,11 @@ func (s *starter) install(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := credentials.InstallAuthorities(root, s.AssetDir); err != nil {
+	install := credentials.InstallAuthorities
+	if s.finished() {
+		install = credentials.RestoreAuthorities
+	}
+	if err := install(root, s.AssetDir); err != nil {
 		return err
 	}
 	if _, err := credentials.Ensure(root, s.node, time.Now()); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"slices"
 
 	"keelson.dev/keelson/internal/embedded"
@@ -33,8 +34,39 @@ func (s *starter) identify() (claimed bool, err error) {
 	default:
 		claimed, err = true, s.confirmNode()
 	}
-	s.node.SharedNames = s.assets.Config.SharedNames()
+	if err != nil {
+		return claimed, err
+	}
+	names := s.assets.Config.SharedNames()
+	if claimed && s.finished() {
+		// The asset directory may be older than the cluster's configuration.
+		names = union(s.node.SharedNames, names)
+	} else if claimed {
+		choice, err := host.ChooseAddress(s.node.Address, "", s.node.Address.Is6())
+		if err != nil {
+			return claimed, err
+		}
+		s.node.OtherAddresses = choice.Others
+	}
+	s.node.SharedNames = names
+	_, err = kubeletAddresses(s.node, len(s.assets.Config.Network.PodCIDRs) > 1)
 	return claimed, err
+}
+
+func union(have, more []string) []string {
+	return slices.Concat(have, slices.DeleteFunc(slices.Clone(more), func(name string) bool { return slices.Contains(have, name) }))
+}
+
+// kubeletAddresses returns the node's address in each of the cluster's families.
+func kubeletAddresses(node nodestate.Node, dualStack bool) ([]netip.Addr, error) {
+	if !dualStack {
+		return []netip.Addr{node.Address}, nil
+	}
+	other := slices.IndexFunc(node.OtherAddresses, func(a netip.Addr) bool { return a.Is6() != node.Address.Is6() })
+	if other < 0 {
+		return nil, fmt.Errorf("the cluster has both address families, and this machine has only the family of %s\n  give that interface an address of the other family", node.Address)
+	}
+	return []netip.Addr{node.Address, node.OtherAddresses[other]}, nil
 }
 
 func (s *starter) newNode(cluster string) (nodestate.Node, error) {

@@ -3,7 +3,6 @@ package selfhost
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"net/netip"
 	"os"
 	"path"
@@ -98,23 +97,20 @@ func (s *starter) temporaryPodName(name component.Name) string {
 
 func (s *starter) installKubelet(ctx context.Context) error {
 	cfg := s.assets.Config
-	settings := kubelet.Settings{
-		Host: s.facts.KubeletHost(s.want), NodeName: s.node.Name, Addresses: []netip.Addr{s.node.Address}, Zone: s.node.Zone,
-		CloudProvider: cfg.CloudProvider, ClusterDNS: []netip.Addr{cfg.Network.DNSAddress()}, BootImages: s.bootImages(),
+	addresses, err := kubeletAddresses(s.node, len(cfg.Network.PodCIDRs) > 1)
+	if err != nil {
+		return err
 	}
-	if len(cfg.Network.PodCIDRs) > 1 {
-		other := slices.IndexFunc(s.node.OtherAddresses, func(a netip.Addr) bool { return a.Is6() != s.node.Address.Is6() })
-		if other < 0 {
-			return fmt.Errorf("the cluster has both address families, and this machine has only the family of %s", s.node.Address)
-		}
-		settings.Addresses = append(settings.Addresses, s.node.OtherAddresses[other])
+	settings := kubelet.Settings{
+		Host: s.facts.KubeletHost(s.want), NodeName: s.node.Name, Addresses: addresses, Zone: s.node.Zone,
+		CloudProvider: cfg.CloudProvider, ClusterDNS: []netip.Addr{cfg.Network.DNSAddress()}, BootImages: s.bootImages(),
 	}
 	settings.User = cfg.Kubelet.JSON()
 	// Once the cluster runs, its settings are the ones that `apply` last gave it.
 	if current, err := kubelet.SettingsFile(root).Read(); err == nil && s.finished() {
 		settings.User, settings.BootImages = current.User, current.BootImages
 	}
-	_, err := kubelet.Install(ctx, settings)
+	_, err = kubelet.Install(ctx, settings)
 	return err
 }
 
