@@ -88,6 +88,18 @@ curl -fsS --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:18080/
 		}
 	})
 
+	t.Run("roles are guarded", func(t *testing.T) {
+		c := shared.Use(t)
+		asFlannel := func(label string) []string {
+			return []string{
+				"kubectl", "--as=system:serviceaccount:kube-system:kube-flannel", "patch", "node", c.Host.Name(), "--subresource=status",
+				"--dry-run=server", "-p", `{"metadata": {"labels": {"` + label + `": ""}}}`,
+			}
+		}
+		c.Run(asFlannel("example.com/harmless")...)
+		mentions(t, c.Expect(1, asFlannel("node-role.kubernetes.io/etcd")...).Stderr, "roles cannot be changed")
+	})
+
 	t.Run("second start", func(t *testing.T) {
 		c := shared.Use(t)
 		before := clusterState(c)

@@ -15,7 +15,9 @@ const (
 	revisionRefused = "RevisionRefused"
 )
 
-func mistakes() []mistake { return slices.Concat(badRevisions(), deletions(), clusterMistakes()) }
+func mistakes() []mistake {
+	return slices.Concat(badRevisions(), deadEnds(), deletions(), clusterMistakes())
+}
 
 // inBoth makes the same mistake in the API server and in etcd.
 func inBoth(edit func(*cluster.Cluster, component.Name)) func(*cluster.Cluster) {
@@ -101,6 +103,32 @@ func badRevisions() []mistake {
 			setImage(c, component.Proxy, missingImage+":lab")
 		},
 		causes: causeIn(missingImage, component.Checkpointer, component.Proxy),
+	}}
+}
+
+// deadEnds pass every probe. If they were proven, no later edit could take effect, their own undoing included.
+func deadEnds() []mistake {
+	const otherProfile = `{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{schedulerName: other}],
+  clientConnection: {kubeconfig: /etc/kubernetes/pki/clients/kube-scheduler/kubeconfig}}`
+	return []mistake{{
+		name: "api server that rejects the controllers",
+		commit: func(c *cluster.Cluster) {
+			setFlags(c, apiServer, "--service-account-key-file=/etc/kubernetes/pki/front-proxy-ca.crt")
+		},
+		causes: causeIn("stood down.*DaemonSet controller", apiServer), event: revisionFailed,
+	}, {
+		name: "scheduler that schedules nothing",
+		commit: func(c *cluster.Cluster) {
+			kubeSystem(c, "create", "configmap", "profile", "--from-literal=config.yaml="+otherProfile)
+			mountVolume(c, scheduler, fields{"name": "profile", "configMap": fields{"name": "profile"}}, "--config=/etc/profile/config.yaml")
+		},
+		causes: causeIn("stood down.*real work", scheduler), event: revisionFailed,
+	}, {
+		name: "controller manager without rights",
+		commit: func(c *cluster.Cluster) {
+			setFlags(c, component.ControllerManager, "--use-service-account-credentials=false")
+		},
+		causes: causeIn("stood down", component.ControllerManager), event: revisionFailed,
 	}}
 }
 

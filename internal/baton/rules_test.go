@@ -121,8 +121,8 @@ func TestADeadlineGrowsWithEachOverrun(t *testing.T) {
 		}
 		me = Release(me, *exit)
 	}
-	for _, minutes := range []time.Duration{1, 2, 4, 8, 8} {
-		overrun(minutes * time.Minute)
+	for _, minutes := range []int{1, 2, 4, 8, 8} {
+		overrun(time.Duration(minutes) * time.Minute)
 		// Giving way to a parent in between changes nothing.
 		me = Release(me.holding(Unready, 0), Exit{At: now})
 	}

@@ -28,7 +28,8 @@ func difference(live, wanted *unstructured.Unstructured, secretFile bool) string
 	}
 	// The library's default compares characters, and so marks neighbouring lines that have not changed.
 	text := asYAML(before)
-	diff, _ := udiff.ToUnified("live", "wanted", text, myers.ComputeEdits(text, asYAML(after)), udiff.DefaultContextLines) // the edits are of this text
+	edits := myers.ComputeEdits(text, asYAML(after))                                     //nolint:staticcheck // deprecated, but its only comparison of lines
+	diff, _ := udiff.ToUnified("live", "wanted", text, edits, udiff.DefaultContextLines) // the edits are of this text
 	return diff
 }
 

@@ -242,7 +242,7 @@ func shelve(n *node, move mover) bool {
 }
 
 // waits are the steps in which time passes, until somebody has something to do.
-var waits = [...]time.Duration{2, 2, 2, 4, 5, 5, 10, 15, 15, 15, 45, 120, 240, 600}
+var waits = [...]int{2, 2, 2, 4, 5, 5, 10, 15, 15, 15, 45, 120, 240, 600}
 
 // progress offers all that happens without a fault or an operator.
 func (w *world) progress(n *node, move mover) {
@@ -253,7 +253,7 @@ func (w *world) progress(n *node, move mover) {
 	}
 	later := *n
 	for _, seconds := range waits {
-		later.pass(seconds * time.Second)
+		later.pass(time.Duration(seconds) * time.Second)
 		w.tidy(&later)
 		if w.writes(&later, func(string, string, func(*node)) { busy = true }); busy {
 			break
