@@ -21,7 +21,8 @@ RUN ?= .
 RUNS ?= 3
 CORE := ^(TestCluster|TestPowerCuts|TestMistakes)$$
 
-# The lab needs root, and root needs to find Go.
+# The lab needs root, and root needs to find both Go and its own tools.
+export PATH := $(PATH):/usr/sbin:/sbin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH")
 
 .PHONY: all programs demo test unit e2e-core e2e-all bench lint lab-ready clean
@@ -41,6 +42,7 @@ bench: bin/bench lab-ready
 	$(AS_ROOT) bin/bench -runs $(RUNS)
 
 test: unit all
+	-$(if $(AS_ROOT),,e2e/prepare.sh)
 	@if bin/lab check; then \
 		$(MAKE) --no-print-directory e2e-core; \
 	else \
