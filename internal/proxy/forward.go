@@ -2,15 +2,11 @@ package proxy
 
 import (
 	"context"
-	"errors"
 	"io"
-	"log/slog"
 	"net"
 	"slices"
 	"sync"
 	"time"
-
-	"keelson.dev/keelson/internal/wake"
 )
 
 const dialTimeout = time.Second
@@ -21,27 +17,6 @@ type link struct{ client, server net.Conn }
 func (l *link) close() {
 	_ = l.client.Close()
 	_ = l.server.Close()
-}
-
-// Serve forwards the listener's connections until ctx ends, and then closes them all.
-func (p *Pool) Serve(ctx context.Context, listener net.Listener) {
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	helpers.Go(func() { p.probeAll(ctx) })
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	for {
-		client, err := listener.Accept()
-		if err == nil {
-			helpers.Go(func() { p.forward(ctx, client) })
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		// Running out of file descriptors passes, and the open connections are worth keeping.
-		slog.Error("cannot accept", "pool", p.name, "error", err)
-		wake.Pause(ctx, 100*time.Millisecond)
-	}
 }
 
 func (p *Pool) forward(ctx context.Context, client net.Conn) {
@@ -81,14 +56,14 @@ func (p *Pool) forward(ctx context.Context, client net.Conn) {
 // connect holds the client until a server is ready, so that a hand-over is a pause instead of an error.
 func (p *Pool) connect(ctx context.Context) (*server, net.Conn) {
 	dialer := net.Dialer{Timeout: dialTimeout}
-	held, cancel := context.WithTimeout(ctx, p.hold)
+	held, cancel := context.WithDeadline(ctx, p.holdsUntil())
 	defer cancel()
-	for s := p.await(held); s != nil; s = p.await(held) {
+	for s := p.await(held); s != nil && ctx.Err() == nil; s = p.await(held) {
 		connection, err := dialer.DialContext(ctx, "tcp", s.address)
 		if err == nil {
 			return s, connection
 		}
-		p.record(s, err)
+		p.record(s, err, false)
 	}
 	// An unready API server may be the only way to undo whatever made it so.
 	p.mutex.Lock()

@@ -25,7 +25,7 @@ import (
 // Main runs the proxy with a command line's arguments, until ctx ends.
 func Main(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("proxy", flag.ExitOnError)
-	hold := flags.Duration("hold", 8*time.Second, "how long a new connection waits for a server to become ready")
+	hold := flags.Duration("hold", 8*time.Second, "for how long into an outage new connections wait for a ready server")
 	_ = flags.Parse(args) // it exits on an error
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))

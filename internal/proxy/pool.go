@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +16,8 @@ const (
 	readyProbe   = time.Second
 	// eagerProbe is the shortest time between two probes of a server, and the pace while a client waits.
 	eagerProbe = 50 * time.Millisecond
+	// outageProbe is the pace while no server is ready, when clients are refused and so cannot show that they wait.
+	outageProbe = 200 * time.Millisecond
 )
 
 // Pool forwards connections to the first ready server of a list.
@@ -24,10 +27,14 @@ type Pool struct {
 	check func(ctx context.Context, server string) error
 	// relisted tells Serve that there may be servers that nobody probes yet.
 	relisted wake.Signal
+	// probed tells Serve that it may have to open or close the port.
+	probed wake.Signal
 
 	mutex   sync.Mutex
 	servers []*server
 	waiting int
+	// downSince is when the last ready server failed, or the pool was made.
+	downSince time.Time
 	// changed is closed and replaced whenever a server's readiness changes.
 	changed chan struct{}
 }
@@ -36,15 +43,17 @@ type Pool struct {
 type server struct {
 	address string
 	// ready is false until a probe has passed.
-	ready, probed, removed bool
+	ready, followed, removed bool
+	// unreachable means that it takes no connections at all.
+	unreachable bool
 	// suspect asks for a probe ahead of time.
 	suspect wake.Signal
 	links   map[*link]struct{}
 }
 
-// NewPool returns a pool that holds a new connection for up to hold while no server passes check.
+// NewPool returns a pool that holds new connections for the first hold of a time in which no server passes check.
 func NewPool(name string, hold time.Duration, check func(ctx context.Context, server string) error) *Pool {
-	return &Pool{name: name, hold: hold, check: check, relisted: wake.New(), changed: make(chan struct{})}
+	return &Pool{name: name, hold: hold, check: check, relisted: wake.New(), probed: wake.New(), downSince: time.Now(), changed: make(chan struct{})}
 }
 
 // SetServers replaces the list, which is in order of preference. Connections to a server that left are cut.
@@ -75,8 +84,8 @@ func (p *Pool) probeAll(ctx context.Context) {
 	for p.relisted.Wait(ctx, time.Hour) {
 		p.mutex.Lock()
 		for _, s := range p.servers {
-			if !s.probed {
-				s.probed = true
+			if !s.followed {
+				s.followed = true
 				probers.Go(func() { p.follow(ctx, s) })
 			}
 		}
@@ -92,32 +101,64 @@ func (p *Pool) follow(ctx context.Context, s *server) {
 		if ctx.Err() != nil {
 			return
 		}
-		urgent, removed := p.record(s, err)
-		if removed || !wake.Pause(ctx, eagerProbe) || !urgent && !s.suspect.Wait(ctx, readyProbe) {
+		pace, removed := p.record(s, err, err == nil || accepts(ctx, s.address))
+		if removed || !wake.Pause(ctx, eagerProbe) || !s.suspect.Wait(ctx, pace) {
 			return
 		}
 	}
 }
 
-// record notes a probe's or a dial's outcome. urgent says that a client is waiting for any server at all.
-func (p *Pool) record(s *server, err error) (urgent, removed bool) {
+func accepts(ctx context.Context, address string) bool {
+	connection, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
+	return err == nil && connection.Close() == nil
+}
+
+// record notes a probe's or a dial's outcome, and returns how long the next probe can wait.
+func (p *Pool) record(s *server, err error, reachable bool) (pace time.Duration, removed bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	defer p.probed.Set()
+	if p.firstReady() != nil {
+		p.downSince = time.Now()
+	}
+	s.unreachable = !reachable
 	if s.ready != (err == nil) {
 		s.ready = err == nil
 		slog.Info("server changed", "pool", p.name, "server", s.address, "ready", s.ready, "error", err)
 		close(p.changed)
 		p.changed = make(chan struct{})
 	}
-	// With nowhere better to go, a cut would only turn a slow answer into an error.
-	if p.firstReady() != nil {
-		for _, other := range p.servers {
-			if !other.ready {
-				other.cut()
-			}
+	switch {
+	case p.firstReady() == nil && p.waiting > 0:
+		return 0, s.removed
+	case p.firstReady() == nil:
+		return outageProbe, s.removed
+	}
+	// Only now, since with nowhere better to go a cut would turn a slow answer into an error.
+	for _, other := range p.servers {
+		if !other.ready {
+			other.cut()
 		}
 	}
-	return p.waiting > 0, s.removed
+	return readyProbe, s.removed
+}
+
+// holdsUntil returns when clients stop being held for the present outage, or for one that began now.
+func (p *Pool) holdsUntil() time.Time {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.firstReady() != nil {
+		return time.Now().Add(p.hold)
+	}
+	return p.downSince.Add(p.hold)
+}
+
+// hopeless reports whether a client could neither be forwarded nor held.
+func (p *Pool) hopeless() bool {
+	holding := time.Now().Before(p.holdsUntil())
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return !holding && !slices.ContainsFunc(p.servers, func(s *server) bool { return !s.unreachable })
 }
 
 func (p *Pool) firstReady() *server {
@@ -131,8 +172,8 @@ func (p *Pool) firstReady() *server {
 func (p *Pool) await(ctx context.Context) *server {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	for ctx.Err() == nil {
-		if s := p.firstReady(); s != nil {
+	for {
+		if s := p.firstReady(); s != nil || ctx.Err() != nil {
 			return s
 		}
 		for _, s := range p.servers {
@@ -148,7 +189,6 @@ func (p *Pool) await(ctx context.Context) *server {
 		p.mutex.Lock()
 		p.waiting--
 	}
-	return nil
 }
 
 func (s *server) cut() {

@@ -183,6 +183,16 @@ func TestAnUnreadyServerIsTheLastResort(t *testing.T) {
 	r.dial().isCut()
 }
 
+func TestALongOutageRefusesClientsUntilAServerReturns(t *testing.T) {
+	r := newRig(t, time.Millisecond)
+	r.list("a")
+	_ = r.backends["a"].Close()
+	r.until("the port to close", func() bool { return !accepts(t.Context(), r.address) })
+	r.list("a", "b")
+	r.until("the port to open", func() bool { return accepts(t.Context(), r.address) })
+	r.dial().reaches("b")
+}
+
 func TestAServerThatRefusesIsPassedOver(t *testing.T) {
 	r := newRig(t, patience)
 	r.setReady("a", true)
