@@ -61,7 +61,7 @@ func TestRescue(t *testing.T) {
 		}, scheduler)
 		c.Run("grep", "-rq", password, "/etc/kubernetes/manifests")
 
-		c.Run("bootstrap", "support-bundle", "--output", "/root/bundle.tar.gz")
+		c.Run("bootstrap", "support-bundle", "--file", "/root/bundle.tar.gz")
 		mentions(t, c.Run("tar", "-tzf", "/root/bundle.tar.gz"), "status", "kubelet", "kube-apiserver")
 		content := c.Run("tar", "-xzOf", "/root/bundle.tar.gz")
 		for what, secret := range map[string]string{

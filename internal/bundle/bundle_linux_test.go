@@ -63,3 +63,10 @@ func TestNodeFilesHoldNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestDigestsAreRemoved(t *testing.T) {
+	got, err := redacted([]byte("{files: [{path: /kept, digest: hunter2}], annotations: {keelson.dev/files: hunter2}}"))
+	if err != nil || bytes.Contains(got, []byte("hunter2")) || !bytes.Contains(got, []byte("/kept")) {
+		t.Errorf("%s, %v", got, err)
+	}
+}

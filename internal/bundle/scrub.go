@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/pkg/render"
 )
 
 const removed = "[removed]"
@@ -65,6 +66,13 @@ func redact(value any) {
 		}
 		if value["path"] != nil && value["content"] != nil {
 			value["content"] = removed
+		}
+		// The hash of a short password is as good as the password.
+		if value["path"] != nil && value["digest"] != nil {
+			value["digest"] = removed
+		}
+		if value[render.FilesAnnotation] != nil {
+			value[render.FilesAnnotation] = removed
 		}
 		for _, inner := range value {
 			redact(inner)

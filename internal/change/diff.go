@@ -2,7 +2,9 @@ package change
 
 import (
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/aymanbagabas/go-udiff/myers"
@@ -11,6 +13,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/render"
 )
 
 const hiddenDiff = "(not shown: its file holds a secret)\n"
@@ -30,8 +34,22 @@ func difference(live, wanted *unstructured.Unstructured, secretFile bool) string
 	text := asYAML(before)
 	edits := myers.ComputeEdits(text, asYAML(after))                                     //nolint:staticcheck // deprecated, but its only comparison of lines
 	diff, _ := udiff.ToUnified("live", "wanted", text, edits, udiff.DefaultContextLines) // the edits are of this text
-	return diff
+	if wanted.GetName() == render.ConfigMapName {
+		diff = digest.ReplaceAllStringFunc(diff, func(found string) string {
+			if strings.HasPrefix(found, "@") {
+				return found // an image's
+			}
+			return "(hidden)"
+		})
+	}
+	return filesHash.ReplaceAllString(diff, "${1}(hidden)")
 }
+
+// The hash of a short password is as good as the password.
+var (
+	digest    = regexp.MustCompile(`(@sha256:)?\b[0-9a-f]{64}\b`)
+	filesHash = regexp.MustCompile(`(` + regexp.QuoteMeta(render.FilesAnnotation) + `: )\S+`)
+)
 
 // essence leaves out what the API server and the controllers keep in an object for themselves.
 func essence(object *unstructured.Unstructured) map[string]any {

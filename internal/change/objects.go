@@ -24,6 +24,8 @@ type object struct {
 	manifest.Object
 	// secret is set when the file that it came from must stay out of diffs.
 	secret bool
+	// addon is set for the user's own objects, of which the cluster stores no earlier manifest.
+	addon bool
 }
 
 // objectsOf renders a configuration for a cluster that runs the given build of Keelson, in the order of writing.
@@ -50,7 +52,8 @@ func objectsOf(cfg *config.Cluster, build string) ([]object, error) {
 	objects := make([]object, len(parsed))
 	for i, one := range parsed {
 		replaceValues(one.Object["spec"], pins)
-		objects[i] = object{one, secret[one.File]}
+		addon := slices.ContainsFunc(cfg.Addons.Loaded, func(m config.Manifest) bool { return m.Name == one.File })
+		objects[i] = object{one, secret[one.File], addon}
 	}
 	return objects, nil
 }

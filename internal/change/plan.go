@@ -82,6 +82,12 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	if err != nil {
 		return nil, err
 	}
+	if running.Lost == nil {
+		p.Notes = append(p.Notes, nodeNotes(running.Cluster, wanted)...)
+	} else if p.Refusals = append(p.Refusals, refusePodRange(cluster, wanted)...); len(p.Refusals) > 0 {
+		return p, nil
+	}
+	p.Notes = append(p.Notes, etcdNotes(wanted)...)
 	build := buildOf(cluster)
 	if build != version.Version {
 		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))
@@ -180,7 +186,7 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 	if o.isRecord() {
 		found.edits = nil
 	}
-	reconfigured := !reflect.DeepEqual(seen.stored, o.Unstructured)
+	reconfigured := !o.addon && !reflect.DeepEqual(seen.stored, o.Unstructured)
 	for _, edit := range found.edits {
 		switch edit.Object = o.String(); {
 		case overwrite:
@@ -194,6 +200,9 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 	if overwrite {
 		found.dropped = found.dropped.Union(found.added)
 	} else if !reconfigured && slices.ContainsFunc(found.edits, func(e Edit) bool { return !e.Added }) {
+		if o.addon {
+			p.Notes = append(p.Notes, o.String()+" is left alone, also if its manifest has changed")
+		}
 		return
 	}
 	for _, field := range sortedPaths(found.dropped) {

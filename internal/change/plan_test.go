@@ -185,7 +185,7 @@ func TestAddedFieldsStayUnlessOverwritten(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	running := parse(t, "")
 	for text, want := range map[string]string{
-		"kubernetesVersion: v1.36.0":             "bootstrap upgrade --to v1.36.0",
+		"kubernetesVersion: v1.36.0":             "this release cannot upgrade",
 		"name: other":                            "name cannot change from keelson to other",
 		"network: {serviceCIDRs: [10.9.0.0/24]}": "network.serviceCIDRs",
 		"network: {podCIDRs: [10.9.0.0/16]}":     "network.podCIDRs",
@@ -228,4 +228,45 @@ func TestDiffHidesSecrets(t *testing.T) {
 	expect(t, difference(of("Secret", "hunter1"), of("Secret", "hunter2"), false), "other: (hidden, changed)", "!hunter")
 	expect(t, difference(nil, of("Secret", "hunter2"), false), "other: (hidden)", "!hunter")
 	expect(t, difference(of("ConfigMap", "hunter1"), of("ConfigMap", "hunter2"), true), "not shown", "!hunter")
+}
+
+func TestDiffHidesDigests(t *testing.T) {
+	var diffs string
+	const settings = "components: {etcd: {files: [{path: /etc/keelson/a, secret: true, content: %s}]}}"
+	before, err := objectsOf(parse(t, fmt.Sprintf(settings, "a")), version.Version)
+	must(t, err)
+	after, err := objectsOf(parse(t, fmt.Sprintf(settings, "b")), version.Version)
+	must(t, err)
+	for i, o := range after {
+		diffs += difference(before[i].Unstructured, o.Unstructured, o.secret)
+	}
+	expect(t, diffs, "digest: (hidden)", "keelson.dev/files: (hidden)", "!"+config.File{Content: "a"}.Sum(), "!"+config.File{Content: "b"}.Sum())
+}
+
+func TestEditedAddonIsLeftAlone(t *testing.T) {
+	s := newScheduler(t, "")
+	s.edit(addFlag)
+	p, addon := &Plan{}, s.stored
+	addon.addon = true
+	p.add(addon, rehearsal{live: s.live, afterWanted: s.applied(addon, true)}, false)
+	if p.Err() != nil || len(p.writes) > 0 || len(p.Kept) != 1 {
+		t.Errorf("%+v", p)
+	}
+	expect(t, p.Notes, "left alone")
+}
+
+func TestIgnoredSettingsAreNamed(t *testing.T) {
+	running := parse(t, "nodes: [{name: a, role: control-plane, address: 192.0.2.1}]")
+	wanted := parse(t, "nodes: [{name: a, role: control-plane, address: 192.0.2.2, zone: z}]\n"+
+		"etcd: {placement: external, external: {endpoints: ['https://192.0.2.5'], ca: a, certificate: b, key: c}}")
+	expect(t, nodeNotes(running, wanted), "new address", "new zone", "!interface")
+	expect(t, etcdNotes(wanted), "does not read")
+	expect(t, append(nodeNotes(running, running), etcdNotes(running)...), "[]")
+}
+
+func TestPodRangeHoldsWithoutStoredConfiguration(t *testing.T) {
+	cluster := status.Cluster{DaemonSets: make([]appsv1.DaemonSet, 1)}
+	cluster.DaemonSets[0].Spec.Template.Spec.Containers = []corev1.Container{{Name: config.ComponentControllerManager, Args: []string{"--cluster-cidr=10.9.0.0/16"}}}
+	expect(t, refusePodRange(cluster, parse(t, "")), "cannot change from [10.9.0.0/16] to [10.2.0.0/16]")
+	expect(t, refusePodRange(cluster, parse(t, "network: {podCIDRs: [10.9.0.0/16]}")), "!cannot")
 }

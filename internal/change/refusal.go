@@ -3,6 +3,7 @@ package change
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,8 +12,11 @@ import (
 
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
 )
+
+const podRangeIsFixed = "a node's share of that range is fixed when it registers"
 
 // refuseSettings returns a reason for each setting that differs and that a running cluster cannot follow.
 func refuseSettings(running, wanted *config.Cluster) []string {
@@ -24,11 +28,11 @@ func refuseSettings(running, wanted *config.Cluster) []string {
 		why      string
 	}{
 		{"kubernetesVersion", running.KubernetesVersion, wanted.KubernetesVersion,
-			"the components must move in order; use: bootstrap upgrade --to " + wanted.KubernetesVersion},
+			"the components must move in order, and this release cannot upgrade a cluster"},
 		{"name", running.Name, wanted.Name, "kubeconfigs and the controller manager know the cluster by its name"},
 		{"cloudProvider", running.CloudProvider, wanted.CloudProvider, "a node is tied to its provider when it registers"},
 		{"network.serviceCIDRs", running.Network.ServiceCIDRs, wanted.Network.ServiceCIDRs, "every Service, the API's certificate and every pod's resolver have addresses from that range"},
-		{"network.podCIDRs", running.Network.PodCIDRs, wanted.Network.PodCIDRs, "a node's share of that range is fixed when it registers"},
+		{"network.podCIDRs", running.Network.PodCIDRs, wanted.Network.PodCIDRs, podRangeIsFixed},
 		{"network.provider", running.Network.Provider, wanted.Network.Provider, "running pods would lose their network"},
 		{"network.interface", running.Network.Interface, wanted.Network.Interface, "each node's address is in its certificates and in etcd's member list"},
 		{"etcd.placement", running.Etcd.Placement, wanted.Etcd.Placement, "the cluster's data would not move with it"},
@@ -40,6 +44,61 @@ func refuseSettings(running, wanted *config.Cluster) []string {
 		}
 	}
 	return refusals
+}
+
+// refusePodRange goes by the controller manager, for a cluster that has lost its configuration.
+// Its pods speak for it if the DaemonSet is gone too.
+func refusePodRange(cluster status.Cluster, wanted *config.Cluster) []string {
+	var containers []corev1.Container
+	for _, set := range cluster.DaemonSets {
+		containers = append(containers, set.Spec.Template.Spec.Containers...)
+	}
+	for _, pod := range cluster.Pods {
+		containers = append(containers, pod.Spec.Containers...)
+	}
+	for _, container := range containers {
+		for _, arg := range slices.Backward(container.Args) {
+			ranges, found := strings.CutPrefix(arg, "--cluster-cidr=")
+			if !found || container.Name != config.ComponentControllerManager {
+				continue
+			}
+			if from, to := shown(strings.Split(ranges, ",")), shown(wanted.Network.PodCIDRs); from != to {
+				return []string{fmt.Sprintf("network.podCIDRs cannot change from %s to %s: %s", from, to, podRangeIsFixed)}
+			}
+			return nil
+		}
+	}
+	return nil
+}
+
+// nodeNotes names the changes to nodes that apply stores and does not carry out.
+func nodeNotes(running, wanted *config.Cluster) []string {
+	var notes []string
+	for _, node := range wanted.Nodes {
+		var was config.Node
+		if i := slices.IndexFunc(running.Nodes, func(n config.Node) bool { return n.Name == node.Name }); i >= 0 {
+			was = running.Nodes[i]
+		}
+		note := func(field string, differs bool, actor string) {
+			if differs {
+				notes = append(notes, fmt.Sprintf("node %s: its new %s is only stored, and the machine stays as it is; %s", node.Name, field, actor))
+			}
+		}
+		const start = "bootstrap start reads it from the asset directory when it first sets a machine up"
+		note("address", was.Address != node.Address, start)
+		note("interface", was.Interface != node.Interface, start)
+		note("altNames", !slices.Equal(was.AltNames, node.AltNames), start)
+		note("zone", was.Zone != node.Zone, "set the Node's label "+corev1.LabelTopologyZone+" with kubectl")
+	}
+	return notes
+}
+
+// etcdNotes speaks whenever the files are named, since the stored configuration cannot tell whether they are new.
+func etcdNotes(wanted *config.Cluster) []string {
+	if external := wanted.Etcd.External; external == nil || external.CA == "" {
+		return nil
+	}
+	return []string{"apply does not read etcd.external's ca, certificate and key; only bootstrap render and start do, so new ones must be put on each master by hand"}
 }
 
 func shown(value any) string {

@@ -20,8 +20,8 @@ func bundleCommand() *cobra.Command {
 		Long:  "Gather status, logs and objects into one file, without secrets.\nIt takes what the API knows if the API answers, and on a node also what that node knows.",
 		Args:  cobra.NoArgs,
 	}
-	credentials := kubeconfigFlag(command)
-	file := command.Flags().String("output", "", "the file to write (default keelson-support-TIME.tar.gz)")
+	output, credentials := outputFlag(command), kubeconfigFlag(command)
+	file := command.Flags().String("file", "", "the file to write (default keelson-support-TIME.tar.gz)")
 	timeout := command.Flags().Duration("timeout", 2*time.Minute, "how long to gather")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *timeout <= 0 {
@@ -33,7 +33,7 @@ func bundleCommand() *cobra.Command {
 		}
 		// Writing replaces whatever has the name, be it a device.
 		if info, err := os.Lstat(*file); err == nil && !info.Mode().IsRegular() {
-			return usagef("--output %s is not a regular file", *file)
+			return usagef("--file %s is not a regular file", *file)
 		}
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
@@ -60,6 +60,12 @@ func bundleCommand() *cobra.Command {
 		}
 		for _, line := range gathered.Missing() {
 			command.PrintErrln("not gathered:", line)
+		}
+		if output.isJSON() {
+			return printJSON(command.OutOrStdout(), struct {
+				File    string   `json:"file"`
+				Missing []string `json:"missing"`
+			}{*file, append([]string{}, gathered.Missing()...)})
 		}
 		_, err = fmt.Fprintln(command.OutOrStdout(), *file)
 		return err

@@ -74,7 +74,12 @@ func configValidateCommand() *cobra.Command {
 		if err == nil {
 			report.Warnings = append(report.Warnings, cfg.Warnings...)
 			// Patches and mounts can be judged only against the manifests.
-			_, err = render.Manifests(cfg)
+			if _, err = render.Manifests(cfg); err == nil {
+				for _, obstacle := range render.Obstacles(cfg) {
+					obstacle.Message = "render would refuse this for a new cluster: " + obstacle.Message
+					report.Warnings = append(report.Warnings, obstacle)
+				}
+			}
 			err = asUsage(err)
 		}
 		if report.Valid = err == nil; !report.Valid && !errors.As(err, &report.Errors) {

@@ -3,6 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +24,7 @@ func renderCommand() *cobra.Command {
 
 With only --asset-dir, the cluster has one master: whichever machine runs start.
 A second run keeps every key, and any file that you added to manifests/.
+Without --config, it starts from the cluster.yaml that is in the directory.
 A flag wins over the configuration file.`,
 		Args: cobra.NoArgs,
 	}
@@ -30,15 +34,15 @@ A flag wins over the configuration file.`,
 	flags.StringVar(&dir, "asset-dir", "", "the `directory` to write")
 	flags.StringVar(&file, "config", "", "the configuration `file`, or - for standard input")
 	flags.StringVar(&f.ClusterName, "cluster-name", "", "the cluster's `name` (default "+config.DefaultName+")")
-	flags.StringVar(&f.APIServers, "api-servers", "", "`URLs` of the API, separated by commas; the kubeconfigs use the first")
-	flags.StringVar(&f.APIServerAltNames, "api-server-alt-names", "", "more `names` for the API's certificate, as IP=192.0.2.1,DNS=api.example.com")
+	flags.Var((*commaList)(&f.APIServers), "api-servers", "`URLs` of the API, separated by commas; the kubeconfigs use the first")
+	flags.Var((*commaList)(&f.APIServerAltNames), "api-server-alt-names", "more `names` for the API's certificate, as IP=192.0.2.1,DNS=api.example.com")
 	flags.StringVar(&f.PodCIDR, "pod-cidr", "", "the pods' `range`, or one of each family (default 10.2.0.0/16)")
 	flags.StringVar(&f.ServiceCIDR, "service-cidr", "", "the Services' `range`, or one of each family (default 10.3.0.0/24)")
 	flags.StringVar(&f.NetworkProvider, "network-provider", "", "the pod network's `provider`: flannel (the default) or none")
 	flags.StringVar(&f.CloudProvider, "cloud-provider", "", "`external`, if a cloud's controller manager will run")
 	flags.StringVar(&options.CACertificatePath, "ca-certificate-path", "", "`file` with your own CA's certificate, and its chain if it has one")
 	flags.StringVar(&options.CAPrivateKeyPath, "ca-private-key-path", "", "`file` with that CA's key")
-	flags.StringVar(&f.EtcdServers, "etcd-servers", "", "`URLs` of an external etcd, separated by commas; loopback means the cluster's own")
+	flags.Var((*commaList)(&f.EtcdServers), "etcd-servers", "`URLs` of an external etcd, separated by commas; loopback with port 2379 means the cluster's own")
 	flags.StringVar(&f.EtcdCAPath, "etcd-ca-path", "", "`file` with the external etcd's CA")
 	flags.StringVar(&f.EtcdCertificatePath, "etcd-certificate-path", "", "`file` with a client certificate for the external etcd")
 	flags.StringVar(&f.EtcdPrivateKeyPath, "etcd-private-key-path", "", "`file` with that certificate's key")
@@ -49,6 +53,18 @@ A flag wins over the configuration file.`,
 		// An unset shell variable must not quietly give the default cluster.
 		if file == "" && flags.Changed("config") {
 			return usagef("--config is empty; give a file, or - for standard input")
+		}
+		for _, name := range []string{"ca-certificate-path", "ca-private-key-path"} {
+			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+				return usagef("--%s is empty; give a file, or leave both of the CA's flags out to have a CA made", name)
+			}
+		}
+		if file == "" {
+			earlier := filepath.Join(dir, render.ConfigFile)
+			if _, err := os.Stat(earlier); err == nil {
+				file = earlier
+				fmt.Fprintf(command.ErrOrStderr(), "note: starting from %s, since there is no --config\n", file)
+			}
 		}
 		cfg, err := loadConfig(command, file, input)
 		if err != nil {
@@ -65,6 +81,17 @@ A flag wins over the configuration file.`,
 		return printRendered(command.OutOrStdout(), result)
 	}
 	return command
+}
+
+// commaList is a flag whose repetitions add up.
+type commaList string
+
+func (l *commaList) String() string { return string(*l) }
+func (l *commaList) Type() string   { return "list" }
+
+func (l *commaList) Set(value string) error {
+	*l = commaList(strings.TrimPrefix(string(*l)+","+value, ","))
+	return nil
 }
 
 func printRendered(out io.Writer, r render.Result) error {

@@ -81,37 +81,57 @@ func (p *parser) checkVersions() {
 		p.clean(field+".image", &component.Image, imageName)
 		p.Components[name] = component
 		// A tag in the image is the version that will run, so the same limits hold for it.
-		if _, tag, _ := strings.Cut(component.Image[strings.LastIndex(component.Image, "/")+1:], ":"); tag != "" {
-			tag, _, _ = strings.Cut(tag, "@")
-			if _, ok := parseRelease(tag); ok {
-				if _, err := canonical(tag); err != nil {
-					p.fail(field+".image", component.Image, "%v", err)
-				}
+		if tag := versionTag(component.Image); tag != "" {
+			if _, err := canonical(tag); err != nil {
+				p.fail(field+".image", component.Image, "%v", err)
 			}
 		}
 	}
 	p.checkSkew()
 }
 
+// versionTag returns an image's tag if that names a version, or else "".
+func versionTag(image string) string {
+	name, _, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], "@")
+	_, tag, _ := strings.Cut(name, ":")
+	// A tag cannot hold a version's "+", so builds follow a "_".
+	tag, _, _ = strings.Cut(tag, "_")
+	if _, ok := parseRelease(tag); !ok {
+		return ""
+	}
+	return tag
+}
+
+// pin returns the version that a component will run, with the field that pins it and its value, if any does.
+func (p *parser) pin(name string) (version, field, value string) {
+	component := p.Components[name]
+	if tag := versionTag(component.Image); tag != "" {
+		return tag, "components." + name + ".image", component.Image
+	}
+	return p.Version(name), "components." + name + ".version", component.Version
+}
+
 // checkSkew applies upstream's version skew policy to pinned components.
 func (p *parser) checkSkew() {
-	server, ok := parseRelease(p.Version(ComponentAPIServer))
+	version, field, value := p.pin(ComponentAPIServer)
+	server, ok := parseRelease(version)
 	if !ok {
+		return
+	}
+	if cluster, ok := parseRelease(p.KubernetesVersion); ok && cluster.minor != server.minor {
+		p.fail(field, value, "must be of the same minor version as kubernetesVersion, %s", p.KubernetesVersion)
 		return
 	}
 	for _, rule := range []struct {
 		component string
 		lag       int
 	}{{ComponentControllerManager, 1}, {ComponentScheduler, 1}, {ComponentKubeProxy, 3}} {
-		r, ok := parseRelease(p.Version(rule.component))
+		version, field, value := p.pin(rule.component)
+		r, ok := parseRelease(version)
 		if !ok || r.minor <= server.minor && r.minor >= server.minor-rule.lag {
 			continue
 		}
-		blamed := rule.component
-		if p.Components[blamed].Version == "" {
-			blamed = ComponentAPIServer
-		}
-		p.fail("components."+blamed+".version", p.Version(blamed),
+		p.fail(field, value,
 			"%s %s cannot work with kube-apiserver %s: it may not be newer, nor more than %d minor behind",
 			rule.component, r.text, server.text, rule.lag)
 	}

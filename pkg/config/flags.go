@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"keelson.dev/keelson/internal/layout"
@@ -112,12 +113,12 @@ func (p *parser) overrideEtcd(f Flags) {
 		p.takes("etcd.placement", "--etcd-servers", f.EtcdServers)
 		endpoints := flagList(p, "etcd.external.endpoints", f.EtcdServers, func(text string) (string, error) {
 			// bootkube's default and its examples name the etcd on the master itself, some of them with http.
-			if local, err := etcdEndpoint(strings.TrimPrefix(text, "http://")); err == nil && isLoopback(local) {
+			if local, err := etcdEndpoint(strings.TrimPrefix(text, "http://")); err == nil && isOwnEtcd(local) {
 				return local, nil
 			}
 			return etcdEndpoint(text)
 		})
-		if slices.ContainsFunc(endpoints, func(endpoint string) bool { return !isLoopback(endpoint) }) {
+		if slices.ContainsFunc(endpoints, func(endpoint string) bool { return !isOwnEtcd(endpoint) }) {
 			p.Etcd.Placement = External
 			p.externalEtcd().Endpoints = endpoints
 		} else {
@@ -158,6 +159,11 @@ func apiEndpoint(text string) (string, error) { return hostPort(text, layout.API
 func etcdEndpoint(text string) (string, error) {
 	endpoint, err := hostPort(text, layout.EtcdClientPort)
 	return "https://" + endpoint, err
+}
+
+// isOwnEtcd reports whether an endpoint is where the cluster's own etcd listens.
+func isOwnEtcd(endpoint string) bool {
+	return isLoopback(endpoint) && strings.HasSuffix(endpoint, ":"+strconv.Itoa(layout.EtcdClientPort))
 }
 
 func isLoopback(endpoint string) bool {

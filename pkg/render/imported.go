@@ -79,8 +79,7 @@ func (k *keyring) externalEtcd(cfg *config.Cluster) error {
 	if given.CA == "" {
 		paths = config.ExternalEtcd{CA: k.path(EtcdCA.Cert()), Certificate: k.path(EtcdClient.Cert()), Key: k.path(EtcdClient.Key())}
 		if _, err := os.Stat(paths.CA); err != nil {
-			return config.Problems{cfg.ProblemAt("etcd.external.endpoints", given.Endpoints[0],
-				"an external etcd needs its CA and a client certificate: give --etcd-ca-path, --etcd-certificate-path and --etcd-private-key-path")}
+			return config.Problems{noEtcdCredentials(cfg)}
 		}
 	}
 	var problems config.Problems
@@ -111,6 +110,11 @@ func (k *keyring) externalEtcd(cfg *config.Cluster) error {
 	k.keep(EtcdClient.Cert(), pki.EncodeCerts(certs...), false)
 	k.keep(EtcdCA.Cert(), pki.EncodeCerts(roots...), false)
 	return nil
+}
+
+func noEtcdCredentials(cfg *config.Cluster) config.Problem {
+	return cfg.ProblemAt("etcd.external.endpoints", cfg.Etcd.External.Endpoints[0],
+		"an external etcd needs its CA and a client certificate: give --etcd-ca-path, --etcd-certificate-path and --etcd-private-key-path")
 }
 
 // importCerts returns only certificates, so that a key in the same file never reaches one that all may read.

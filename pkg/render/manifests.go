@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/assets"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -66,8 +67,38 @@ func Manifests(cfg *config.Cluster) ([]File, error) {
 	for _, addon := range cfg.Addons.Loaded {
 		files = append(files, File{Name: addon.Name, Data: addon.Data, Secret: addon.Sensitive})
 	}
+	if problems := duplicates(cfg, files); len(problems) > 0 {
+		return nil, problems
+	}
 	slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
 	return files, nil
+}
+
+// duplicates refuses an object that is defined twice, since each definition would undo the other.
+// The add-ons must come last in files.
+func duplicates(cfg *config.Cluster, files []File) config.Problems {
+	if len(cfg.Addons.Loaded) == 0 {
+		return nil
+	}
+	var problems config.Problems
+	first := map[string]string{}
+	for i, file := range files {
+		objects, err := manifest.Parse(file.Name, file.Data)
+		if err != nil {
+			problems = append(problems, cfg.ProblemAt("addons.manifests", "", "%v", err))
+		}
+		for _, o := range objects {
+			switch key := o.GroupVersionKind().Group + " " + o.String(); {
+			case first[key] != "":
+				problems = append(problems, cfg.ProblemAt("addons.manifests", file.Name, "defines %s, and so does %s", o, first[key]))
+			case i < len(files)-len(cfg.Addons.Loaded):
+				first[key] = "Keelson's " + file.Name + "; give yours another name, to which a component's patches can refer"
+			default:
+				first[key] = file.Name
+			}
+		}
+	}
+	return problems
 }
 
 // values returns what a component's template needs.

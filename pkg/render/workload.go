@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/assets"
 	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/pkg/config"
 )
 
@@ -116,7 +118,17 @@ func (w *workload) customize(settings config.Component) error {
 		return err
 	}
 	w.document, err = yaml.JSONToYAML(w.applyPatches(data, &typed, settings.Patches))
-	return err
+	if err != nil || len(w.problems) > 0 || !component.Name(w.name).OnBootPath() {
+		return err
+	}
+	var daemonSet appsv1.DaemonSet
+	if err = yaml.Unmarshal(w.document, &daemonSet); err == nil {
+		err = checkpoint.Refuse(component.Name(w.name), checkpoint.TemplatePod(&daemonSet), nil)
+	}
+	if err != nil {
+		w.problems = append(w.problems, w.cfg.ProblemAt("components."+w.name, "", "no node would run it: %v", err))
+	}
+	return nil
 }
 
 // fail records a problem with one item of one of the component's settings.

@@ -133,6 +133,23 @@ func publicFiles(cfg *config.Cluster) ([]File, error) {
 	return append(files, File{Name: ConfigFile, Data: data, Secret: hasSecret}), err
 }
 
+// Obstacles returns why a configuration that Manifests takes, and so a running cluster, cannot found a new one.
+func Obstacles(cfg *config.Cluster) config.Problems {
+	_, err := publicFiles(cfg)
+	problems, _ := errors.AsType[config.Problems](err)
+	if external := cfg.Etcd.External; external != nil && external.CA == "" {
+		problems = append(problems, noEtcdCredentials(cfg))
+	} else if external != nil {
+		_, caErr := importCerts(cfg.Path(external.CA))
+		_, certErr := importCerts(cfg.Path(external.Certificate))
+		_, _, keyErr := importKey(cfg.Path(external.Key))
+		if err := cmp.Or(caErr, certErr, keyErr); err != nil {
+			problems = append(problems, cfg.ProblemAt("etcd.external", "", "%v", err))
+		}
+	}
+	return problems
+}
+
 // absentSecrets refuses the configuration that a cluster stores as the source of a new one, when it lacks a file.
 func absentSecrets(cfg *config.Cluster) config.Problems {
 	var problems config.Problems
