@@ -90,6 +90,6 @@ func TestExternalEtcd(t *testing.T) {
 	c.Start()
 	c.Run("bootstrap", "status")
 	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
-	same(t, "etcd's usual directory", c.Sh("ls /var/lib/etcd 2>/dev/null; true"), "")
+	c.Run("test", "!", "-e", "/var/lib/etcd")
 	c.NewDeploymentGetsPod(cluster.Ready)
 }
