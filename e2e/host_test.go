@@ -55,7 +55,8 @@ func TestUnfitHost(t *testing.T) {
 		before := hostFiles(c)
 		mentions(t, c.Expect(1, cluster.StartCommand()...).Stderr, missingImage, "images import")
 		same(t, "the host's files", hostFiles(c), before)
-		c.Render()
+		c.WriteFile("/root/cluster.yaml", "apiVersion: keelson.dev/v1\nkind: Cluster\n")
+		c.Render("--config", "/root/cluster.yaml")
 	})
 }
 
