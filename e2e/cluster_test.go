@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
@@ -90,14 +91,13 @@ curl -fsS --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:18080/
 
 	t.Run("roles are guarded", func(t *testing.T) {
 		c := shared.Use(t)
-		asFlannel := func(label string) []string {
-			return []string{
-				"kubectl", "--as=system:serviceaccount:kube-system:kube-flannel", "patch", "node", c.Host.Name(), "--subresource=status",
-				"--dry-run=server", "-p", `{"metadata": {"labels": {"` + label + `": ""}}}`,
-			}
+		labelAsFlannel := func(label string) error {
+			return c.Core.RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(c.Host.Name()).SubResource("status").
+				Param("dryRun", metav1.DryRunAll).SetHeader("Impersonate-User", "system:serviceaccount:kube-system:kube-flannel").
+				Body(fmt.Appendf(nil, `{"metadata": {"labels": {%q: ""}}}`, label)).Do(t.Context()).Error()
 		}
-		c.Run(asFlannel("example.com/harmless")...)
-		mentions(t, c.Expect(1, asFlannel("node-role.kubernetes.io/etcd")...).Stderr, "roles cannot be changed")
+		c.Must(labelAsFlannel("example.com/harmless"))
+		mentions(t, fmt.Sprint(labelAsFlannel("node-role.kubernetes.io/etcd")), "roles cannot be changed")
 	})
 
 	t.Run("second start", func(t *testing.T) {

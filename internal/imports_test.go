@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,12 @@ func within(name string, trees ...string) bool {
 }
 
 func TestImports(t *testing.T) {
+	// go test reuses a result until a file that the test itself looked at changes, and go list is another process.
+	for _, tree := range []string{"../cmd", "../internal", "../pkg"} {
+		if err := filepath.Walk(tree, func(_ string, _ os.FileInfo, err error) error { return err }); err != nil {
+			t.Fatal(err)
+		}
+	}
 	list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", `{{if not .Standard}}{{.ImportPath}} {{join .Deps " "}}{{end}}`, module+"...")
 	list.Env, list.Stderr = append(os.Environ(), "GOOS=linux"), os.Stderr
 	output, err := list.Output()

@@ -59,7 +59,7 @@ func takesProbes(address net.Addr) bool {
 
 func (a *agent) measured(options Options, general *standby.Loop) metrics.Node {
 	node := metrics.Node{
-		General: general.Counts,
+		General: func() metrics.Counts { return metrics.Counts(general.Counts()) },
 		APISynced: func() bool {
 			_, known := a.pods.Pods()
 			return known && a.pods.Silence() == 0

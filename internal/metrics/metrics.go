@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
-	"keelson.dev/keelson/internal/standby"
 	"keelson.dev/keelson/internal/version"
 )
 
@@ -27,9 +26,12 @@ const reportLife = time.Minute
 type Node struct {
 	Board     func(component.Name) (baton.View, baton.Note)
 	Report    func(context.Context) (inspect.Report, error)
-	General   func() standby.Counts
+	General   func() Counts
 	APISynced func() bool
 }
+
+// Counts says how many annotated pods are in each condition.
+type Counts struct{ Inactive, Active, Refused, Stale int }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("keelson_"+name, help, labels, nil)
@@ -76,8 +78,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	flag(buildInfo, true, version.Version)
 	flag(apiSynced, c.node.APISynced())
 	general := c.node.General()
-	count(checkpoints, general.Inactive, standby.Inactive.String())
-	count(checkpoints, general.Active, standby.Active.String())
+	count(checkpoints, general.Inactive, "inactive")
+	count(checkpoints, general.Active, "active")
 	count(problems, general.Refused, "refused")
 	count(problems, general.Stale, "stale")
 	if c.node.Board == nil {

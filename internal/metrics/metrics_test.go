@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
-	"keelson.dev/keelson/internal/standby"
 )
 
 // afterABadChange is a node on which etcd's new revision has stood down.
@@ -33,7 +32,7 @@ func afterABadChange() Node {
 		Report: func(context.Context) (inspect.Report, error) {
 			return inspect.Report{Version: inspect.FormatVersion}, nil
 		},
-		General:   func() standby.Counts { return standby.Counts{Inactive: 3, Stale: 1} },
+		General:   func() Counts { return Counts{Inactive: 3, Stale: 1} },
 		APISynced: func() bool { return true },
 	}
 }

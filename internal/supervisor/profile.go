@@ -21,6 +21,8 @@ type Profile struct {
 	Ready, Live Check
 	// Dependency must pass before the program starts. It may be nil.
 	Dependency Check
+	// Needs names the dependency, for people.
+	Needs string
 	// BeforeStart runs with the baton held, and its failure only costs time. It may be nil.
 	BeforeStart Check
 	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and all six survive a kill.
@@ -43,7 +45,7 @@ func ProfileOf(root layout.Root, name component.Name) Profile {
 		healthy := local(probe.NewClient(trust), "https", port, path)
 		return Profile{
 			Ready: healthy, Live: healthy, Grace: time.Second,
-			Dependency:  named("the API", local(api, "https", layout.ProxyAPIPort, "/readyz")),
+			Needs: "the API", Dependency: local(api, "https", layout.ProxyAPIPort, "/readyz"),
 			BeforeStart: func(ctx context.Context) error { return freeLease(ctx, api, layout.LocalAPI, name) },
 		}
 	}
@@ -61,7 +63,8 @@ func ProfileOf(root layout.Root, name component.Name) Profile {
 		return controller(layout.SchedulerPort, "/readyz")
 	}
 	profile := server("https", layout.APIPort, 500*time.Millisecond)
-	etcd := named("etcd", local(probe.NewClient(probe.Etcd(root, name)), "https", layout.ProxyEtcdPort, "/readyz"))
+	etcd := local(probe.NewClient(probe.Etcd(root, name)), "https", layout.ProxyEtcdPort, "/readyz")
+	profile.Needs = "etcd"
 	profile.Dependency = func(ctx context.Context) error {
 		if endpoints, err := nodestate.EndpointsFile(root).Read(); err == nil && len(endpoints.Etcd) == 0 {
 			return nil // etcd is external, and not behind the proxy
@@ -69,15 +72,6 @@ func ProfileOf(root layout.Root, name component.Name) Profile {
 		return etcd(ctx)
 	}
 	return profile
-}
-
-func named(what string, check Check) Check {
-	return func(ctx context.Context) error {
-		if err := check(ctx); err != nil {
-			return fmt.Errorf("%s: %w", what, err)
-		}
-		return nil
-	}
 }
 
 const checkTimeout = 3 * time.Second

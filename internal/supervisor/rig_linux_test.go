@@ -43,7 +43,8 @@ func playBaton(root layout.Root, name component.Name, role baton.Role, key, beha
 		Command: []string{os.Args[0], "program", string(root), key, behaviour, "$(NODE_NAME)"},
 		Profile: Profile{
 			Ready: ready, Live: ready, Grace: 200 * time.Millisecond,
-			Dependency:  named("the dependency", func(context.Context) error { return exists("dependency") }),
+			Needs:       "the dependency",
+			Dependency:  func(context.Context) error { return exists("dependency") },
 			BeforeStart: func(context.Context) error { return os.RemoveAll(root.Path("ready-" + key)) },
 		},
 	}

@@ -69,6 +69,8 @@ func (s *Supervisor) Run(ctx context.Context) (err error) {
 	helpers.Go(func() { board.Watch(ctx, s.changed.Set, s.board) })
 
 	s.Log.Info("standing by")
+	// The first probe takes seconds if the proxy holds it.
+	s.enter(baton.Waiting, s.Profile.Needs)
 	for ctx.Err() == nil {
 		held, command, err := s.contend(ctx)
 		if err != nil {
@@ -179,12 +181,14 @@ func (s *Supervisor) prepare(ctx context.Context) (command []string, able bool) 
 		err = s.checkMember(node.Etcd)
 	}
 	if err == nil {
-		err = s.Profile.Dependency.run(ctx)
+		if err = s.Profile.Dependency.run(ctx); err != nil && s.Profile.Needs != "" {
+			err = fmt.Errorf("%s: %w", s.Profile.Needs, err)
+		}
 	}
 	switch {
 	case err == nil:
 		s.enter(baton.Announced, "")
-	case s.me.Phase != baton.Waiting || s.me.WaitingFor == "" || board.Now().Sub(s.me.Since) > idleLook:
+	case s.me.Phase != baton.Waiting || s.me.WaitingFor == s.Profile.Needs || board.Now().Sub(s.me.Since) > idleLook:
 		// Errors differ in details such as ports, and each change wakes everybody, so keep one for a while.
 		s.me.Since = board.Now()
 		s.enter(baton.Waiting, err.Error())
