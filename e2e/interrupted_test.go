@@ -37,7 +37,7 @@ func TestInterruptedStart(t *testing.T) {
 		for _, at := range []cluster.Interruption{
 			{Step: func(s cluster.Step) bool { return s.Number >= s.Of/3 }, After: 300 * time.Millisecond},
 			{Step: func(s cluster.Step) bool { return s.Number > s.Of/2 }, After: 2 * time.Second},
-			{Step: func(s cluster.Step) bool { return s.Number >= s.Of-2 }, After: 8 * time.Second},
+			{Step: func(s cluster.Step) bool { return s.Number >= s.Of-2 }, After: 3 * time.Second},
 		} {
 			at.Cut = true
 			t.Logf("cut up to %s into %s", at.After, c.Interrupt(at))

@@ -13,6 +13,9 @@ import (
 const (
 	revisionFailed  = "RevisionFailed"
 	revisionRefused = "RevisionRefused"
+
+	// likeEtcd is a tag of etcd's minor version. With any other, etcd's revision would be refused and never tried.
+	likeEtcd = ":3.7.99"
 )
 
 func mistakes() []mistake {
@@ -41,13 +44,14 @@ func badRevisions() []mistake {
 		causes: causeIn("stood down.*no-such-flag", apiServer, etcd), event: revisionFailed,
 	}, {
 		name:   "missing image",
-		commit: inBoth(func(c *cluster.Cluster, name component.Name) { setImage(c, name, missingImage+":lab") }),
-		causes: causeIn(missingImage, apiServer, etcd),
+		commit: inBoth(func(c *cluster.Cluster, name component.Name) { setImage(c, name, missingImage+likeEtcd) }),
+		causes: causeIn("cannot start.*"+missingImage, apiServer, etcd),
 	}, {
 		name: "never ready",
 		commit: inBoth(func(c *cluster.Cluster, name component.Name) {
+			retag(c, lab.BusyboxImage, "localhost/sleeper"+likeEtcd)
 			// The flags stay, for the shell to ignore: without them the revision would be refused, and never tried.
-			editContainer(c, name, fields{"image": lab.BusyboxImage, "command": []string{"/keelson/baton", "/bin/sh", "-c", "exec sleep 86400", "sh"}})
+			editContainer(c, name, fields{"image": "localhost/sleeper" + likeEtcd, "command": []string{"/keelson/baton", "/bin/sh", "-c", "exec sleep 86400", "sh"}})
 		}),
 		causes: causeIn("stood down.*not ready", apiServer, etcd), event: revisionFailed,
 	}, {
