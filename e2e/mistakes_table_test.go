@@ -112,8 +112,11 @@ func badRevisions() []mistake {
 
 // deadEnds pass every probe. If they were proven, no later edit could take effect, their own undoing included.
 func deadEnds() []mistake {
-	const otherProfile = `{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration, profiles: [{schedulerName: other}],
-  clientConnection: {kubeconfig: /etc/kubernetes/pki/clients/kube-scheduler/kubeconfig}}`
+	const otherProfile = `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles: [{schedulerName: other}]
+clientConnection: {kubeconfig: /etc/kubernetes/pki/clients/kube-scheduler/kubeconfig}
+`
 	return []mistake{{
 		name: "api server that rejects the controllers",
 		commit: func(c *cluster.Cluster) {

@@ -85,8 +85,8 @@ func (c Cluster) diagnose(node string, state inspect.Component, served Component
 		return Problem{Message: fmt.Sprintf("the revision of pod %s %s; %s", note.Pod, note.Obstacle, standing), Remedy: c.wayBack(state)}, true
 	case failure != nil && (state.Ledger.Bars(note.PodUID, note.Revision) || note.Pod == "" && !c.known):
 		message := fmt.Sprintf("revision %s stood down: it %s", failure.Revision, failure.Reason)
-		if len(failure.Log) > 0 {
-			message += fmt.Sprintf(", saying %q", gist(failure.Log))
+		if line := gist(failure.Log); line != "" {
+			message += fmt.Sprintf(", saying %q", line)
 		}
 		return Problem{Message: message + changedData(state) + "; " + standing, Remedy: c.wayBack(state), Log: failure.Log}, true
 	}

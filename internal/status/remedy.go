@@ -98,12 +98,12 @@ func (c Cluster) sameSpec(name component.Name, earlier *appsv1.ControllerRevisio
 
 var complaint = regexp.MustCompile(`(?i)^E\d{4} |^F\d{4} |^error|"level":"(fatal|error|panic)"|not defined|^invalid |^panic`)
 
-// gist picks the line of a program's last words that most likely says why it failed.
+// gist picks the line of a program's last words that most likely says why it failed. One that was killed has none.
 func gist(log []string) string {
 	for _, line := range slices.Backward(log) {
 		if complaint.MatchString(line) {
 			return line
 		}
 	}
-	return log[len(log)-1]
+	return ""
 }
