@@ -47,6 +47,7 @@ func TestMistakes(t *testing.T) {
 		beyondCore(t)
 		c := shared.Use(t)
 		c.Kubectl("delete", "node", c.Host.Name())
+		c.Eventually("its pods have been collected", parentsAreGone(c, component.BootPath()...))
 		c.Remedy(c.Diagnose(cluster.Cause{Message: "Node was deleted"}))
 		c.WaitHealthy()
 		c.NewDeploymentGetsPod(cluster.Ready)
@@ -93,9 +94,6 @@ func (m mistake) survive(t *testing.T, c *cluster.Cluster) {
 	c.WaitHealthy()
 	if m.pod != "" || m.refusesWrites {
 		c.NewDeploymentGetsPod(cluster.Ready)
-	}
-	if m.refusesWrites {
-		t.Log("the pause below is the time for which admission refused the writer")
 	}
 	writer.Finish()
 }
