@@ -97,8 +97,18 @@ func (l *Lab) release(ctx context.Context, s *state, hosts []*Host) error {
 // mounts and loop device all end with its process 1.
 func (h *Host) release(ctx context.Context, s *state) error {
 	b := s.Boots[h.name]
-	if err := b.Init.Kill(ctx); err != nil {
-		return err
+	// runc freezes a container for a moment as it starts it, and may be killed in that moment, or just after a thaw.
+	killed := make(chan error)
+	go func() { killed <- b.Init.Kill(ctx) }()
+	for alive := true; alive; {
+		select {
+		case err := <-killed:
+			if alive = false; err != nil {
+				return err
+			}
+		case <-time.After(100 * time.Millisecond):
+			b.Cgroups.Thaw()
+		}
 	}
 	// The port would go with the host's namespace, but a socket from DialContext can keep that alive.
 	return errors.Join(s.network().Unplug(h.name), b.Cgroups.Remove(ctx), disk.WaitDetached(ctx, h.image()))

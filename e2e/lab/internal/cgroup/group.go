@@ -65,6 +65,22 @@ func (g Group) Add(pid int) error {
 	return nil
 }
 
+// Thaw unfreezes the group and all below it. Under version 1 not even SIGKILL ends a frozen process.
+func (g Group) Thaw() {
+	for _, h := range g {
+		if !slices.Contains(strings.Split(h.Controllers, ","), "freezer") {
+			continue
+		}
+		// Groups vanish during the walk, and those need no thawing.
+		_ = filepath.WalkDir(h.Dir, func(path string, entry fs.DirEntry, _ error) error {
+			if entry != nil && entry.Name() == "freezer.state" {
+				_ = os.WriteFile(path, []byte("THAWED"), 0)
+			}
+			return nil
+		})
+	}
+}
+
 // Remove deletes the group and all below it, waiting for dying processes to leave.
 func (g Group) Remove(ctx context.Context) error {
 	for _, h := range g {
