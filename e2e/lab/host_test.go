@@ -93,3 +93,17 @@ func TestMachineSettingsAreReadOnly(t *testing.T) {
 	// A privileged container mounts a /proc of its own, so this must be the kernel's rule.
 	expect(t, n1, "conntrack -C >/dev/null; stat -c %a /proc/sys/net/netfilter/nf_conntrack_max /proc/sys/net/netfilter/nf_conntrack_buckets", "444\n444")
 }
+
+func TestCutEndsAFrozenProcess(t *testing.T) {
+	l := up(t, lab.Options{})
+	sh(t, l.Host("n1"), `sleep 86400 >/dev/null 2>&1 &
+cd /sys/fs/cgroup
+if [ -d freezer ]; then
+	mkdir freezer/ice && echo $! >freezer/ice/cgroup.procs && echo FROZEN >freezer/ice/freezer.state
+else
+	mkdir ice && echo $! >ice/cgroup.procs && echo 1 >ice/cgroup.freeze
+fi`)
+	must(t, l.Cut(t.Context(), "n1"))
+	must(t, l.Boot(t.Context(), "n1"))
+	expect(t, l.Host("n1"), "pgrep -x sleep || true", "")
+}
