@@ -16,6 +16,9 @@ const (
 	Scheduler         Name = "kube-scheduler"
 )
 
+// Controller runs on every master, but no boot depends on it.
+const Controller Name = "keelson-controller"
+
 // Namespace holds every component's DaemonSet.
 const Namespace = "kube-system"
 

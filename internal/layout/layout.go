@@ -11,6 +11,7 @@ const (
 	CheckpointSecrets    = Kubernetes + "/checkpoint-secrets"
 	CheckpointConfigMaps = Kubernetes + "/checkpoint-configmaps"
 	PKI                  = Kubernetes + "/pki"
+	NodeKey              = PKI + "/node.key"
 	AdminKubeconfig      = Kubernetes + "/admin.conf"
 	KubeletKubeconfig    = Kubernetes + "/kubelet.conf"
 	KubeletDir           = "/var/lib/kubelet"
@@ -33,12 +34,13 @@ const (
 	Run     = "/run/keelson"
 )
 
-// Ports. All but the first four are bound to loopback.
+// Ports. All but the first five are bound to loopback.
 const (
 	APIPort               = 6443
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380
 	KubeletPort           = 10250
+	ControllerPort        = 6447
 	EtcdMetricsPort       = 2381
 	ProxyEtcdPort         = 2378
 	ProxyAPIPort          = 6444

@@ -2,8 +2,10 @@ package nodestate
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/layout"
 )
 
@@ -20,15 +22,41 @@ type Node struct {
 	// SharedNames are the names and addresses in every API server's certificate.
 	SharedNames []string `json:"sharedNames,omitempty"`
 	Zone        string   `json:"zone,omitempty"`
+	// Components lists what the node runs, and has the keys for. Empty stands for the whole boot path.
+	Components []component.Name `json:"components,omitempty"`
 	// Etcd is nil on a node with no etcd member.
 	Etcd *Member `json:"etcd,omitempty"`
 }
 
 // Member describes a node's etcd member.
 type Member struct {
+	// ID is zero for the member that founded the cluster, until the checkpointer has asked etcd.
+	ID             uint64 `json:"id,string,omitempty"`
 	InitialCluster string `json:"initialCluster"`
 	// HasRun is set once the member has a log. From then on it is never started without one.
 	HasRun bool `json:"hasRun"`
+	// Removed means that etcd no longer has this member, and that its data is being deleted.
+	Removed bool `json:"removed,omitempty"`
+}
+
+// WorkerComponents returns what a node with no role runs.
+func WorkerComponents() []component.Name {
+	return []component.Name{component.Checkpointer, component.Proxy}
+}
+
+// Runs reports whether the component belongs on this node.
+func (n Node) Runs(name component.Name) bool {
+	if name == component.Etcd {
+		return n.Etcd != nil && !n.Etcd.Removed
+	}
+	return len(n.Components) == 0 || slices.Contains(n.Components, name)
+}
+
+// IsServer reports whether the node has a role, and so the cluster's keys.
+func (n Node) IsServer() bool {
+	return len(n.Components) == 0 || slices.ContainsFunc(n.Components, func(name component.Name) bool {
+		return !slices.Contains(WorkerComponents(), name)
+	})
 }
 
 // Endpoints lists the servers that a node's proxy may use, each as host:port.

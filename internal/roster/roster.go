@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/layout"
 )
 
 // ConfigMapName is the roster's ConfigMap in kube-system, which every node may read.
@@ -36,10 +37,13 @@ const labelPrefix = "node-role.kubernetes.io/"
 // Label returns the key of the label, and of the taint, that goes with the role.
 func (r Role) Label() string { return labelPrefix + string(r) }
 
+// MasterLabel is the old name of the control-plane label.
+const MasterLabel = labelPrefix + "master"
+
 // RolesOf reads a Node's labels. The old master label counts as control-plane.
 func RolesOf(node *corev1.Node) []Role {
 	roles := []Role{}
-	_, isMaster := node.Labels[labelPrefix+"master"]
+	_, isMaster := node.Labels[MasterLabel]
 	for _, role := range []Role{ControlPlane, APIServer, Etcd} {
 		if _, labelled := node.Labels[role.Label()]; labelled || role == ControlPlane && isMaster {
 			roles = append(roles, role)
@@ -59,6 +63,58 @@ type Server struct {
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address"`
 	Roles   []Role     `json:"roles"`
+	// Key is the node's pinned public key, as PKIX.
+	Key   []byte `json:"key,omitempty"`
+	Phase Phase  `json:"phase,omitempty"`
+	// Member is nil until the controller has added, or found, the node's etcd member.
+	Member *Member `json:"member,omitempty"`
+	// Sealed holds the cluster's keys while the server is joining. Only the node can open it.
+	Sealed []byte `json:"sealed,omitempty"`
+}
+
+// Phase is where a server is in its life.
+type Phase string
+
+// The phases.
+const (
+	// Serving servers have done all that their roles ask, at least once.
+	Serving Phase = ""
+	// Joining servers have been given the keys.
+	Joining Phase = "joining"
+	// Leaving servers are off the proxies' lists, and still have their etcd member.
+	Leaving Phase = "leaving"
+)
+
+// Member is a server's etcd member.
+type Member struct {
+	ID uint64 `json:"id,string"`
+	// InitialCluster is what a new member's first start needs.
+	InitialCluster string `json:"initialCluster,omitempty"`
+	Voter          bool   `json:"voter,omitempty"`
+}
+
+// Find returns the server of that name, or nil.
+func Find(servers []Server, name string) *Server {
+	if i := slices.IndexFunc(servers, func(s Server) bool { return s.Name == name }); i >= 0 {
+		return &servers[i]
+	}
+	return nil
+}
+
+// Endpoints returns the API servers and the etcd voters that proxies may use, each as host:port.
+func Endpoints(servers []Server) (api, etcd []string) {
+	for _, s := range servers {
+		if s.Phase == Leaving {
+			continue
+		}
+		if Runs(s.Roles, component.APIServer) {
+			api = append(api, netip.AddrPortFrom(s.Address, layout.APIPort).String())
+		}
+		if s.Member != nil && s.Member.Voter {
+			etcd = append(etcd, netip.AddrPortFrom(s.Address, layout.EtcdClientPort).String())
+		}
+	}
+	return api, etcd
 }
 
 type document struct {

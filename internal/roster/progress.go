@@ -1,0 +1,27 @@
+package roster
+
+import (
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// ProgressAnnotation is where a node's checkpointer writes its Progress, on its own Node.
+const ProgressAnnotation = "keelson.dev/progress"
+
+// Progress is how far a node has followed the roster.
+type Progress struct {
+	// Member is the etcd member whose log the node has on record. No learner is promoted before that.
+	Member uint64 `json:"member,string,omitempty"`
+	// Problem says why the node cannot take its role, or give it up.
+	Problem string `json:"problem,omitempty"`
+}
+
+// ProgressOf reads a Node's annotation. One that is missing or damaged shows no progress.
+func ProgressOf(node *corev1.Node) Progress {
+	var progress Progress
+	if json.Unmarshal([]byte(node.Annotations[ProgressAnnotation]), &progress) != nil {
+		return Progress{}
+	}
+	return progress
+}
