@@ -6,3 +6,6 @@ import "github.com/spf13/cobra"
 func nodeCommands() []*cobra.Command {
 	return []*cobra.Command{checkCommand(), startCommand(), recoverCommand(), resetCommand(), restartCommand(), embeddedEtcdCommand()}
 }
+
+// localNodeCommands returns the subcommands of node that act on the machine they run on.
+func localNodeCommands() []*cobra.Command { return nil }
