@@ -1,4 +1,4 @@
-// Package credentials keeps a server's certificates and kubeconfigs valid, from the authorities on its own disk.
+// Package credentials keeps a node's keys, certificates and kubeconfigs. A server issues its own, from the authorities on its disk.
 package credentials
 
 import (
@@ -34,6 +34,7 @@ func (n authorityName) cert() string { return layout.PKI + "/" + string(n) + ".c
 func (n authorityName) key() string  { return layout.PKI + "/" + string(n) + ".key" }
 
 const (
+	etcdDir              = layout.PKI + "/etcd"
 	chainFile            = layout.PKI + "/ca-chain.crt"
 	serviceAccountKey    = layout.PKI + "/sa.key"
 	serviceAccountPublic = layout.PKI + "/sa.pub"

@@ -33,6 +33,10 @@ func Ensure(root layout.Root, node nodestate.Node, now time.Time) (changed []str
 			return nil, err
 		}
 	}
+	// A worker has these directories too, or the pods of a new role would back off for minutes.
+	if err := durable.MkdirAll(root.Path(etcdDir), 0o755); err != nil {
+		return nil, err
+	}
 	s := takeSurvey(root, node, now)
 	w := writer{root: root}
 	var errs []error
@@ -83,7 +87,11 @@ func (w *writer) ensure(l leaf, authority *pki.Authority, now time.Time) error {
 			return err
 		}
 	}
-	files, err := l.files(current, authority, now)
+	return w.store(l, current, authority, now)
+}
+
+func (w *writer) store(l leaf, p pair, authority *pki.Authority, now time.Time) error {
+	files, err := l.files(p, authority, now)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ const (
 	ProbeUser = "keelson:probe"
 	// ServersGroup holds the checkpointer of every server.
 	ServersGroup = "keelson:servers"
+	// ControllerUser is who the controller is.
+	ControllerUser = "keelson:controller"
 )
 
 // KubeletClient is the link to the kubelet's current client certificate and key.
@@ -41,10 +43,10 @@ type leaf struct {
 }
 
 // clients lists the components that have a directory of credentials.
-var clients = []component.Name{component.Checkpointer, component.Proxy, component.APIServer, component.ControllerManager, component.Scheduler}
+var clients = []component.Name{component.Checkpointer, component.Proxy, component.APIServer, component.ControllerManager, component.Scheduler, component.Controller}
 
 // etcdClients lists those among them that probe etcd.
-var etcdClients = []component.Name{component.Checkpointer, component.Proxy, component.APIServer}
+var etcdClients = []component.Name{component.Checkpointer, component.Proxy, component.APIServer, component.Controller}
 
 func credential(name component.Name, file string) string {
 	return path.Join(layout.Credentials(string(name)), file)
@@ -56,6 +58,14 @@ func client(commonName string, groups ...string) pki.Request {
 
 func server(commonName string, names ...string) pki.Request {
 	return pki.Request{CommonName: commonName, Names: names, Server: true}
+}
+
+func kubeletServing(node nodestate.Node) leaf {
+	return leaf{layout.KubeletServingCert, twoFiles, kubeletCA, server(node.Name, node.Name, node.Address.String())}
+}
+
+func kubeletClient(node nodestate.Node) leaf {
+	return leaf{KubeletClient, behindLink, clusterCA, client("system:node:"+node.Name, "system:nodes")}
 }
 
 // leaves lists every certificate that a server has.
@@ -76,8 +86,8 @@ func leaves(node nodestate.Node) []leaf {
 		{layout.PKI + "/etcd/server.crt", twoFiles, etcdCA, member},
 		{layout.PKI + "/etcd/peer.crt", twoFiles, etcdCA, member},
 		{layout.PKI + "/etcd/healthcheck-client.crt", twoFiles, etcdCA, client("kube-etcd-healthcheck-client")},
-		{layout.KubeletServingCert, twoFiles, kubeletCA, server(node.Name, own...)},
-		{KubeletClient, behindLink, clusterCA, client("system:node:"+node.Name, "system:nodes")},
+		kubeletServing(node),
+		kubeletClient(node),
 		{layout.AdminKubeconfig, embedded, clusterCA, client("kubernetes-admin", "system:masters")},
 	}
 	identities := map[component.Name]pki.Request{
@@ -86,6 +96,7 @@ func leaves(node nodestate.Node) []leaf {
 		component.APIServer:         client(ProbeUser),
 		component.ControllerManager: client("system:kube-controller-manager"),
 		component.Scheduler:         client("system:kube-scheduler"),
+		component.Controller:        client(ControllerUser),
 	}
 	for _, name := range clients {
 		all = append(all, leaf{credential(name, layout.ClientFile), onePEM, clusterCA, identities[name]})

@@ -77,8 +77,11 @@ func (l leaf) fault(p pair, authority *pki.Authority, now time.Time) error {
 
 // due reports whether a sound certificate is old enough to be renewed, and a new one would last longer.
 func (l leaf) due(cert *x509.Certificate, authority *pki.Authority, now time.Time) bool {
-	life := cert.NotAfter.Sub(cert.NotBefore)
-	return l.form != behindLink && now.After(cert.NotBefore.Add(life/3*2)) && cert.NotAfter.Before(authority.NotAfter())
+	return l.form != behindLink && aged(cert, now) && cert.NotAfter.Before(authority.NotAfter())
+}
+
+func aged(cert *x509.Certificate, now time.Time) bool {
+	return now.After(cert.NotBefore.Add(cert.NotAfter.Sub(cert.NotBefore) / 3 * 2))
 }
 
 // reissue keeps a key that is whole, so that the old certificate goes on working until the new one has replaced it.
@@ -95,8 +98,8 @@ func (l leaf) reissue(old pair, authority *pki.Authority, now time.Time) (fresh 
 // files returns what the disk should hold for a pair, in the order of writing.
 func (l leaf) files(p pair, authority *pki.Authority, now time.Time) ([]file, error) {
 	certs := []*x509.Certificate{p.cert}
-	if l.request.Server && !isRoot(authority.Cert) {
-		// For clients that trust only a root further up.
+	if l.request.Server && l.authority == clusterCA {
+		// For clients that trust only a root further up, and for a machine that joins, which has only a fingerprint.
 		certs = append(certs, authority.Certs()...)
 	}
 	cert := pki.EncodeCerts(certs...)

@@ -24,6 +24,9 @@ type survey struct {
 }
 
 func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
+	if !node.IsServer() {
+		return surveyWorker(root, node)
+	}
 	s := survey{authorities: map[authorityName]*pki.Authority{}, leaves: leaves(node)}
 	s.readCluster(root, node, now)
 	s.readAuthority(root, frontProxyCA, frontProxyCA.cert(), now)
@@ -45,13 +48,17 @@ func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
 	_, err = parseFile(root.Path(encryptionFile), checkEncryption)
 	s.lose(encryptionFile, err)
 
-	data, err := referringKubeconfig(clusterCA.cert(), KubeletClient)
-	s.derive(layout.KubeletKubeconfig, data, secret, err)
+	s.deriveKubeletKubeconfig()
 	for _, name := range clients {
 		data, err := referringKubeconfig(credential(name, layout.CAFile), credential(name, layout.ClientFile))
 		s.derive(credential(name, layout.KubeconfigFile), data, secret, err)
 	}
 	return s
+}
+
+func (s *survey) deriveKubeletKubeconfig() {
+	data, err := referringKubeconfig(clusterCA.cert(), KubeletClient)
+	s.derive(layout.KubeletKubeconfig, data, secret, err)
 }
 
 // readCluster takes the cluster's authority from either of the two files that hold its certificate.

@@ -27,6 +27,11 @@ type Request struct {
 
 // Issue signs a certificate for key. It is backdated, and never outlives the authority or its chain.
 func (a *Authority) Issue(r Request, key crypto.Signer, now time.Time) (*x509.Certificate, error) {
+	return a.IssueFor(r, key.Public(), now)
+}
+
+// IssueFor is Issue for a key that somebody else holds.
+func (a *Authority) IssueFor(r Request, key crypto.PublicKey, now time.Time) (*x509.Certificate, error) {
 	// A certificate with no extended key usage is good for everything.
 	if !r.Server && !r.Client {
 		return nil, fmt.Errorf("the request for %q is for neither a server nor a client", r.CommonName)
@@ -40,10 +45,10 @@ func (a *Authority) Issue(r Request, key crypto.Signer, now time.Time) (*x509.Ce
 	if last := a.NotAfter(); template.NotAfter.After(last) {
 		template.NotAfter = last
 	}
-	if _, ok := key.Public().(*rsa.PublicKey); ok {
+	if _, ok := key.(*rsa.PublicKey); ok {
 		template.KeyUsage |= x509.KeyUsageKeyEncipherment
 	}
-	cert, err := sign(template, a.Cert, key.Public(), a.Key)
+	cert, err := sign(template, a.Cert, key, a.Key)
 	if err != nil {
 		return nil, err
 	}
