@@ -39,6 +39,8 @@ spec:
             - {name: manifests, mountPath: /etc/kubernetes/manifests}
             - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: HostToContainer}
             - {name: runtime, mountPath: /run/containerd, mountPropagation: HostToContainer}
+            # To delete the data of a member that etcd has removed.
+            - {name: etcd, mountPath: /var/lib/etcd}
             # To sync the runtime's file system, read failed containers' logs and check what checkpoints mount.
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
       volumes:
@@ -55,5 +57,7 @@ spec:
           hostPath: {path: /var/lib/kubelet, type: Directory}
         - name: runtime
           hostPath: {path: /run/containerd, type: Directory}
+        - name: etcd
+          hostPath: {path: /var/lib/etcd, type: DirectoryOrCreate}
         - name: host
           hostPath: {path: /, type: Directory}

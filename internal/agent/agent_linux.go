@@ -14,13 +14,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
+	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kube"
@@ -54,13 +54,15 @@ type agent struct {
 	root, hostRoot layout.Root
 	node           string
 	// standalone means a cluster that Keelson did not build, where there is no boot path to keep.
-	standalone bool
-	store      store.Store
-	core       corev1client.CoreV1Interface
-	apps       appsv1client.AppsV1Interface
-	runtime    *cri.Client
-	pods       *podwatch.Watcher
-	prover     *proof.Prover
+	standalone   bool
+	store        store.Store
+	core         corev1client.CoreV1Interface
+	apps         appsv1client.AppsV1Interface
+	certificates certificatesclient.CertificatesV1Interface
+	runtime      *cri.Client
+	roster       *podwatch.Mirror[*corev1.ConfigMap]
+	pods         *podwatch.Watcher
+	prover       *proof.Prover
 
 	// news counts the changes that the API has reported, and listeners are woken by each.
 	news      atomic.Uint64
@@ -99,7 +101,9 @@ func Run(ctx context.Context, options Options) error {
 
 	loops = append(loops, a.pods.Run, general.Run)
 	if !a.standalone {
-		loops = append(append(loops, a.keepers()...), a.keepMending, a.keepKubelet)
+		f := &follower{agent: a, changed: wake.New()}
+		a.roster = podwatch.NewMirror[*corev1.ConfigMap](f.changed.Set)
+		loops = append(append(loops, a.keepers()...), a.watchRoster, f.run, a.keepKubelet)
 	}
 	var running sync.WaitGroup
 	for _, loop := range loops {
@@ -134,6 +138,9 @@ func (a *agent) connect(options Options) error {
 		return err
 	}
 	if a.apps, err = appsv1client.NewForConfig(config); err != nil {
+		return err
+	}
+	if a.certificates, err = certificatesclient.NewForConfig(config); err != nil {
 		return err
 	}
 	if a.runtime, err = cri.Dial(options.RuntimeEndpoint); err != nil {
@@ -193,25 +200,4 @@ func (a *agent) busy(name component.Name) string {
 		views[other] = board.Of(a.root, other).View()
 	}
 	return checkpoint.Busy(name, views)
-}
-
-func (a *agent) keepMending(ctx context.Context) {
-	for wake.Pause(ctx, time.Minute) {
-		a.mendNode()
-	}
-}
-
-// mendNode restores the node's own files: its values, its list of servers and its certificates.
-func (a *agent) mendNode() {
-	err := errors.Join(nodestate.NodeFile(a.root).Mend(), nodestate.EndpointsFile(a.root).Mend())
-	if node, readErr := nodestate.NodeFile(a.root).Read(); readErr == nil {
-		issued, issueErr := credentials.Ensure(a.root, node, time.Now())
-		if len(issued) > 0 {
-			slog.Info("wrote credentials", "files", issued)
-		}
-		err = errors.Join(err, issueErr)
-	}
-	if err != nil {
-		slog.Error("cannot mend the node's files", "error", err)
-	}
 }

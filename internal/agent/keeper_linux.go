@@ -41,6 +41,9 @@ type keeper struct {
 	unservedSince baton.Instant
 	imagesChecked bool
 	replaced      map[string]int
+	turn          turnState
+	// inTurn says that the cluster's record of turns has yet to hear how this one ended.
+	inTurn bool
 	// warned is the last warning that reached the API, and shelved the ledger that the files last matched.
 	warned    string
 	shelved   baton.Ledger
@@ -58,7 +61,7 @@ func (k *keeper) run(ctx context.Context) {
 		case step.Action != checkpoint.Wait:
 			k.log.Info(step.Why, "revision", k.candidate.Revision)
 			pause = 0
-		case step.Why != "" || k.unservedSince != 0:
+		case step.Why != "" || k.unservedSince != 0 || k.inTurn:
 			pause = busyLook
 		}
 		if !k.changed.Wait(ctx, pause) {
@@ -70,9 +73,16 @@ func (k *keeper) run(ctx context.Context) {
 func (k *keeper) pass(ctx context.Context) (checkpoint.Step, error) {
 	imagesErr := k.checkImages(ctx)
 	observed := k.observe(ctx)
-	step := checkpoint.Next(observed)
+	if k.isReleased() {
+		k.inTurn, k.turn = false, turnState{}
+		return checkpoint.Step{}, errors.Join(imagesErr, k.purge(observed.View), k.board.SetNote(baton.Note{}))
+	}
+	step := k.awaitTurn(ctx, observed, checkpoint.Next(observed))
 	note := k.candidate.note(step)
 	err := k.take(ctx, observed, step)
+	if step.Action == checkpoint.Wait {
+		k.inTurn = k.finishTurn(ctx, observed.View)
+	}
 	if err != nil {
 		note.WaitingFor = "an error to pass: " + err.Error()
 	}
@@ -115,7 +125,7 @@ func (k *keeper) work(ctx context.Context, view baton.View) error {
 // unservedFor does not count the time in which contenders only wait for their dependency.
 func (k *keeper) unservedFor(view baton.View) time.Duration {
 	expected := view.Ledger.Proven != "" || k.candidate.pod != nil
-	if !expected || view.Holder().Phase == baton.Ready || view.Find(baton.Checkpoint, view.Ledger.Proven).Phase == baton.Waiting && view.StandsBy(view.Ledger.Proven) {
+	if holder := view.Holder(); !expected || holder.Phase == baton.Ready || holder.Excused || view.Find(baton.Checkpoint, view.Ledger.Proven).Phase == baton.Waiting && view.StandsBy(view.Ledger.Proven) {
 		k.unservedSince = 0
 		return 0
 	}

@@ -58,6 +58,8 @@ type Contender struct {
 	// Since is when the phase began.
 	Since      Instant `json:"since"`
 	WaitingFor string  `json:"waitingFor,omitempty"`
+	// Excused says that the holder is unready for lack of its peers, which no other revision would mend.
+	Excused bool `json:"excused,omitempty"`
 	// TookAt is when it last took the baton, and StartUp how long the program then took to become ready.
 	TookAt  Instant       `json:"tookAt,omitempty"`
 	StartUp time.Duration `json:"startUp,omitempty"`

@@ -39,7 +39,14 @@ func MayTake(v View, me Contender, freeFor time.Duration) bool {
 	if v.Ledger.Proven != "" && v.rank(me) < provenCheckpoint && (!proven.Alive || proven.Phase != Announced) {
 		wait += Absence
 	}
+	if v.Ledger.Proven == "" && v.rank(me) == trialCheckpoint && slices.ContainsFunc(v.Contenders, awaitsFirstGrant) {
+		wait += Patience
+	}
 	return freeFor >= wait
+}
+
+func awaitsFirstGrant(c Contender) bool {
+	return c.Role == Parent && c.Alive && c.Phase == Announced && c.Spent == ""
 }
 
 // Take returns what a contender writes once it has the lock, and before its program starts.
@@ -142,7 +149,7 @@ func Release(me Contender, exit Exit) Contender {
 	if exit.Failed {
 		me.Strikes = min(me.Strikes+1, maxStrikes)
 	}
-	me.Phase, me.Since, me.Last = Announced, exit.At, &exit
+	me.Phase, me.Since, me.Last, me.Excused = Announced, exit.At, &exit, false
 	return me
 }
 

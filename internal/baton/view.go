@@ -47,6 +47,9 @@ func (v View) Attempting(c Contender) bool {
 	return v.grantedTo(c) && c.Holds() && c.Spent == v.Grant.ID && c.Revision != ""
 }
 
+// Contends reports whether the verdicts and the grant let c have the baton at all.
+func (v View) Contends(c Contender) bool { return v.rank(c) != notContending }
+
 func (v View) grantedTo(c Contender) bool {
 	return c.Role == Parent && v.Grant != nil && v.Grant.Pod == c.Key && c.Accepted == v.Grant.ID
 }

@@ -126,8 +126,13 @@ func (b Board) SetLedger(ledger baton.Ledger) error {
 	if err := b.ledger.Write(ledger); err != nil {
 		return err
 	}
-	return write(filepath.Join(b.dir, "ledger-changed"), Now())
+	return b.announce("ledger-changed")
 }
+
+// Wake has the contenders read the node's values again.
+func (b Board) Wake() error { return b.announce("node-changed") }
+
+func (b Board) announce(file string) error { return write(filepath.Join(b.dir, file), Now()) }
 
 // MendLedger rewrites a damaged copy of the ledger from the whole one.
 func (b Board) MendLedger() error {

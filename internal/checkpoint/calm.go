@@ -24,22 +24,29 @@ func Busy(name component.Name, views map[component.Name]baton.View) string {
 		holder := view.Holder()
 		readyFor := view.Now.Sub(holder.Since)
 		switch {
-		case other != name && changingHands(view) && (carriesAPI(name) || carriesAPI(other) || other == component.Checkpointer || name == component.Checkpointer):
+		case other != name && changingHands(view) && (CarriesAPI(name) || CarriesAPI(other) || other == component.Checkpointer || name == component.Checkpointer):
 			return string(other) + " to finish changing hands"
-		case carriesAPI(other) && holder.Phase == baton.Unready && readyFor < ailing:
+		case CarriesAPI(other) && holder.Phase == baton.Unready && readyFor < ailing:
 			return string(other) + " to be ready"
 		case booting && holder.Alive && readyFor < bootSettle && holder.Strikes == 0 && view.Now.Sub(views[component.Proxy].Holder().TookAt) < 4*bootSettle:
 			return "the node to settle after its boot"
-		case carriesAPI(other) && carriesAPI(name) && holder.Phase == baton.Ready && readyFor < gap && views[name].Ledger.Proven != "":
+		case CarriesAPI(other) && CarriesAPI(name) && holder.Phase == baton.Ready && readyFor < gap && views[name].Ledger.Proven != "":
 			return "clients to catch up"
 		}
 	}
 	return ""
 }
 
-// carriesAPI reports whether a hand-over of the component is a pause for the API's clients.
-func carriesAPI(name component.Name) bool {
+// CarriesAPI reports whether a hand-over of the component is a pause for the API's clients.
+func CarriesAPI(name component.Name) bool {
 	return name == component.Proxy || name == component.Etcd || name == component.APIServer
+}
+
+// Settled reports whether a master's turn may end: its verdict is in, and clients have had time to come back.
+// A component that stays down ends the turn too. The other masters then wait for it, unless they are down themselves.
+func Settled(view baton.View, unservedFor time.Duration) bool {
+	holder := view.Holder()
+	return !changingHands(view) && (holder.Phase == baton.Ready && view.Now.Sub(holder.Since) >= gap || unservedFor >= ailing)
 }
 
 // changingHands holds from a grant until the parent serves a proven revision, or the grant is taken back.

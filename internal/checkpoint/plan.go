@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/internal/baton"
@@ -71,6 +72,8 @@ type Step struct {
 	Ledger baton.Ledger
 	// Why explains the step, or says what is being waited for. It is empty when all is settled.
 	Why string
+	// TakesTurn means that, of several masters, only the one whose turn it is may take this step.
+	TakesTurn bool
 }
 
 func record(ledger baton.Ledger, why string) Step {
@@ -219,7 +222,8 @@ func offerBaton(o Observed) Step {
 	parent, holder := o.Find(baton.Parent, o.Parent.UID), o.Holder()
 	outdated := parent.Stale != "" || parent.Revision != "" && parent.Revision != revision
 	// A holder that only now is starting will most likely serve, and replacing it would start the wait afresh.
-	needed := o.UnservedFor >= ailing || parent.Holds() && parent.Revision == ""
+	needed := o.UnservedFor >= ailing || parent.Holds() && parent.Revision == "" || isNew(o)
+	var step Step
 	switch {
 	case o.Attempting(parent) && !outdated:
 		return Step{}
@@ -242,12 +246,22 @@ func offerBaton(o Observed) Step {
 		// the new revision may be the very cure.
 		return Step{Why: "the present revision to do real work: " + o.Evidence.Problem}
 	case outdated:
-		return Step{Action: Replace, Why: "a Secret or ConfigMap has changed since the parent started"}
+		step = Step{Action: Replace, Why: "a Secret or ConfigMap has changed since the parent started"}
 	case revision != ledger.Proven && !ledger.Granted:
 		ledger.Granted = true
-		return record(ledger, "the revision gets its first grant")
+		step = record(ledger, "the revision gets its first grant")
+	default:
+		step = Step{Action: Grant, Why: "the checkpoint stands by"}
 	}
-	return Step{Action: Grant, Why: "the checkpoint stands by"}
+	// A bad trial on one master can leave the others unready too, which is no reason for them to try the same at once.
+	step.TakesTurn = ledger.Proven != "" && (!needed || revision != ledger.Proven && o.UnservedFor < recallAfter)
+	return step
+}
+
+// isNew reports whether the component has just come to this node, so that there is nobody to disturb.
+func isNew(o Observed) bool {
+	return o.Ledger.Proven == "" && !o.Holder().Alive &&
+		!slices.ContainsFunc(o.Contenders, func(c baton.Contender) bool { return c.Role == baton.Temporary && c.Alive })
 }
 
 // onlyInterrupts reports whether another attempt by a proven revision's parent would just keep the checkpoints

@@ -23,7 +23,9 @@ import (
 type Trust struct {
 	CA string
 	// Client holds a certificate and its key. If it does not exist the connection is anonymous.
-	Client     string
+	Client string
+	// Key is empty unless the key has a file of its own.
+	Key        string
 	ServerName string
 }
 
@@ -58,7 +60,11 @@ func (t Trust) Config() (*tls.Config, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return config, nil
 	}
-	certificate, parseErr := tls.X509KeyPair(pair, pair)
+	key := pair
+	if t.Key != "" && err == nil {
+		key, err = os.ReadFile(t.Key)
+	}
+	certificate, parseErr := tls.X509KeyPair(pair, key)
 	if err = errors.Join(err, parseErr); err != nil {
 		return nil, fmt.Errorf("%s: %w", t.Client, err)
 	}
@@ -110,11 +116,27 @@ func (c Client) Call(ctx context.Context, method, url string, body io.Reader) ([
 	if err != nil || response.StatusCode == http.StatusOK {
 		return answer, err
 	}
-	return nil, fmt.Errorf("%s answered %s%s", url, response.Status, failedChecks(string(answer)))
+	return nil, &StatusError{URL: url, Code: response.StatusCode, Failed: failedChecks(string(answer))}
+}
+
+// StatusError is an answer other than 200.
+type StatusError struct {
+	URL  string
+	Code int
+	// Failed names the checks that a health page lists as failing.
+	Failed []string
+}
+
+func (e *StatusError) Error() string {
+	text := fmt.Sprintf("%s answered %d %s", e.URL, e.Code, http.StatusText(e.Code))
+	if len(e.Failed) > 0 {
+		text += " (" + strings.Join(e.Failed, ", ") + ")"
+	}
+	return text
 }
 
 // failedChecks picks the names of the failing checks out of a Kubernetes or etcd health page.
-func failedChecks(page string) string {
+func failedChecks(page string) []string {
 	var names []string
 	for line := range strings.Lines(page) {
 		if rest, failed := strings.CutPrefix(line, "[-]"); failed {
@@ -122,8 +144,5 @@ func failedChecks(page string) string {
 			names = append(names, name)
 		}
 	}
-	if len(names) == 0 {
-		return ""
-	}
-	return " (" + strings.Join(names, ", ") + ")"
+	return names
 }

@@ -20,7 +20,6 @@ import (
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/cri"
-	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 )
 
@@ -36,7 +35,7 @@ const (
 // ErrNoVerdict means that the work is not done, but that the component may not be to blame.
 var ErrNoVerdict = errors.New("no verdict yet")
 
-// Prover does the work through the node's proxy.
+// Prover does the work through the node's proxy, and also at the node's own server, since the proxy may choose another.
 type Prover struct {
 	Root    layout.Root
 	Node    string
@@ -74,26 +73,29 @@ func (p *Prover) Work(ctx context.Context, name component.Name) error {
 		return err
 	}
 	if err == nil {
-		err = p.readAndWrite(ctx)
+		err = p.readAndWrite(ctx, throughProxy)
+	}
+	if err == nil && name == component.Etcd {
+		err = p.memberWrites(ctx)
 	}
 	if err == nil && name == component.APIServer {
-		err = errors.Join(p.leaseIsUsable(ctx, component.ControllerManager), p.leaseIsUsable(ctx, component.Scheduler))
+		err = p.ownServerWorks(ctx)
 	}
 	return err
 }
 
 // credentials returns a component's own way into the API, or nil on a node that does not run it.
-func (p *Prover) credentials(name component.Name) (*rest.Config, error) {
+func (p *Prover) credentials(name component.Name, by route) (*rest.Config, error) {
 	path := p.Root.Path(layout.Credentials(string(name)), layout.KubeconfigFile)
 	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
 		return nil, nil
 	}
-	return kube.Config(path)
+	return p.config(path, by)
 }
 
 // readAndWrite changes this node's key in a Secret, which takes this cluster's data, its encryption key and a quorum.
-func (p *Prover) readAndWrite(ctx context.Context) error {
-	config, err := p.credentials(component.Checkpointer)
+func (p *Prover) readAndWrite(ctx context.Context, by route) error {
+	config, err := p.credentials(component.Checkpointer, by)
 	if config == nil {
 		return err
 	}
@@ -113,8 +115,8 @@ func (p *Prover) readAndWrite(ctx context.Context) error {
 	return nil
 }
 
-func (p *Prover) leases(name component.Name) (coordinationclient.LeaseInterface, error) {
-	config, err := p.credentials(name)
+func (p *Prover) leases(name component.Name, by route) (coordinationclient.LeaseInterface, error) {
+	config, err := p.credentials(name, by)
 	if config == nil {
 		return nil, err
 	}
@@ -127,7 +129,7 @@ func (p *Prover) leases(name component.Name) (coordinationclient.LeaseInterface,
 
 // leaseIsUsable renews a controller's Lease in its name, as a dry run.
 func (p *Prover) leaseIsUsable(ctx context.Context, name component.Name) error {
-	leases, err := p.leases(name)
+	leases, err := p.leases(name, direct)
 	if leases == nil {
 		return err
 	}
@@ -142,7 +144,7 @@ func (p *Prover) leaseIsUsable(ctx context.Context, name component.Name) error {
 }
 
 func (p *Prover) leaseIsRenewed(ctx context.Context, name component.Name) error {
-	leases, err := p.leases(name)
+	leases, err := p.leases(name, throughProxy)
 	if leases == nil {
 		return errors.Join(fmt.Errorf("this node has no credentials for %s", name), err)
 	}

@@ -33,7 +33,7 @@ func (p *Prover) WayBack(ctx context.Context, name component.Name) error {
 		component.ControllerManager: rollout.tendsDaemonSets,
 		component.Scheduler:         rollout.considersPods,
 	}[name]
-	config, err := p.credentials(component.ControllerManager)
+	config, err := p.credentials(component.ControllerManager, route(name == component.APIServer))
 	if check == nil || config == nil {
 		return err
 	}

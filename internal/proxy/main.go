@@ -4,12 +4,14 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"hash/crc32"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -53,7 +55,7 @@ func Main(ctx context.Context, args []string) error {
 		}
 		helpers.Go(func() { service.serve(ctx, listener) })
 	}
-	for wake.Pause(ctx, 2*time.Second) {
+	for wake.Pause(ctx, time.Second) {
 		if err := load(root, api, etcd); err != nil {
 			slog.Error("keeping the last list of servers", "error", err)
 		}
@@ -88,7 +90,16 @@ func preferred(node nodestate.Node, servers []string) []string {
 
 func readyz(trust probe.Trust) func(context.Context, string) error {
 	client := probe.NewClient(trust)
-	return func(ctx context.Context, server string) error { return client.Check(ctx, "https://"+server+"/readyz") }
+	return func(ctx context.Context, server string) error {
+		err := client.Check(ctx, "https://"+server+"/readyz")
+		// A worker has no certificate to probe with, so where anonymous requests are off, an answer is all that it gets.
+		if status, answered := errors.AsType[*probe.StatusError](err); answered && status.Code == http.StatusUnauthorized {
+			if _, missing := os.Stat(trust.Client); missing != nil {
+				return nil
+			}
+		}
+		return err
+	}
 }
 
 // serveHealth says that the proxy listens. It must not depend on the servers, which depend on it.

@@ -18,6 +18,8 @@ const (
 	eagerProbe = 50 * time.Millisecond
 	// outageProbe is the pace while no server is ready, when clients are refused and so cannot show that they wait.
 	outageProbe = 200 * time.Millisecond
+	// linger lets a server that is stopping finish the requests that it has. A silent one gets no such time.
+	linger = time.Second
 )
 
 // Pool forwards connections to the first ready server of a list.
@@ -46,6 +48,8 @@ type server struct {
 	ready, followed, removed bool
 	// unreachable means that it takes no connections at all.
 	unreachable bool
+	// cutAt is when the connections to an unready server are given up.
+	cutAt time.Time
 	// suspect asks for a probe ahead of time.
 	suspect wake.Signal
 	links   map[*link]struct{}
@@ -97,9 +101,14 @@ func (p *Pool) follow(ctx context.Context, s *server) {
 	for {
 		limited, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := p.check(limited, s.address)
+		silent := err != nil && limited.Err() != nil
 		cancel()
 		if ctx.Err() != nil {
 			return
+		}
+		if err != nil {
+			// Clients move on now, since the dial below may take a second more.
+			p.fail(s, err, silent)
 		}
 		pace, removed := p.record(s, err, err == nil || accepts(ctx, s.address))
 		if removed || !wake.Pause(ctx, eagerProbe) || !s.suspect.Wait(ctx, pace) {
@@ -113,34 +122,52 @@ func accepts(ctx context.Context, address string) bool {
 	return err == nil && connection.Close() == nil
 }
 
+func (p *Pool) fail(s *server, err error, silent bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.setReady(s, err)
+	if silent {
+		s.cutAt = time.Time{}
+	}
+	p.cutUnready()
+}
+
 // record notes a probe's or a dial's outcome, and returns how long the next probe can wait.
 func (p *Pool) record(s *server, err error, reachable bool) (pace time.Duration, removed bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	defer p.probed.Set()
+	s.unreachable = !reachable
+	p.setReady(s, err)
+	p.cutUnready()
+	switch {
+	case p.firstReady() != nil:
+		return readyProbe, s.removed
+	case p.waiting > 0:
+		return 0, s.removed
+	}
+	return outageProbe, s.removed
+}
+
+func (p *Pool) setReady(s *server, err error) {
 	if p.firstReady() != nil {
 		p.downSince = time.Now()
 	}
-	s.unreachable = !reachable
 	if s.ready != (err == nil) {
-		s.ready = err == nil
+		s.ready, s.cutAt = err == nil, time.Now().Add(linger)
 		slog.Info("server changed", "pool", p.name, "server", s.address, "ready", s.ready, "error", err)
 		close(p.changed)
 		p.changed = make(chan struct{})
 	}
-	switch {
-	case p.firstReady() == nil && p.waiting > 0:
-		return 0, s.removed
-	case p.firstReady() == nil:
-		return outageProbe, s.removed
-	}
-	// Only now, since with nowhere better to go a cut would turn a slow answer into an error.
-	for _, other := range p.servers {
-		if !other.ready {
-			other.cut()
+}
+
+// cutUnready acts only when a server is ready, since with nowhere better to go a cut would turn a slow answer into an error.
+func (p *Pool) cutUnready() {
+	for _, s := range p.servers {
+		if !s.ready && p.firstReady() != nil && !time.Now().Before(s.cutAt) {
+			s.cut()
 		}
 	}
-	return readyProbe, s.removed
 }
 
 // holdsUntil returns when clients stop being held for the present outage, or for one that began now.

@@ -29,15 +29,16 @@ func (s Store) Follow(name component.Name, ledger baton.Ledger) error {
 	if ledger.Proven == "" {
 		return nil
 	}
+	return errors.Join(s.Purge(name, ledger.Proven, ledger.Trial, ledger.Retired), install(ledger.Retired))
+}
+
+// Purge removes a component's checkpoints, except those of the kept revisions.
+func (s Store) Purge(name component.Name, kept ...string) error {
 	keys, err := s.List()
-	if err != nil {
-		return err
-	}
 	for _, key := range keys {
-		revision, ours := key.Revision(name)
-		if ours && !slices.Contains([]string{ledger.Proven, ledger.Trial, ledger.Retired}, revision) {
+		if revision, ours := key.Revision(name); ours && !slices.Contains(kept, revision) {
 			err = errors.Join(err, s.Remove(key))
 		}
 	}
-	return errors.Join(err, install(ledger.Retired))
+	return err
 }

@@ -11,13 +11,17 @@ import (
 // dependencyMemory covers a controller, which exits some 10 s after it lost the API, by when the API may be back.
 const dependencyMemory = 15 * time.Second
 
+const ordinaryStart = 3 * time.Second
+
 // health is the outcome of the latest probes. The zero value is not ready.
 type health struct {
 	ready   bool
 	problem string
 	// hung means that the program was once live, and now is not.
 	hung bool
-	// ailingSince is zero while the program is ready or its dependency is down.
+	// excused means that it could not be ready, whatever its revision.
+	excused bool
+	// ailingSince is zero while the program is ready or excused, or its dependency is down.
 	ailingSince time.Time
 }
 
@@ -64,6 +68,9 @@ func (m *monitor) run(ctx context.Context) {
 		if wasLive = wasLive || err == nil; err != nil {
 			next.problem, next.ailingSince = err.Error(), asked
 			next.hung = wasLive && m.profile.Live.run(ctx) != nil
+			if reason := m.excuse(ctx, wasLive, began); reason != nil && !next.hung {
+				next.problem, next.excused, next.ailingSince = reason.Error(), true, time.Time{}
+			}
 			// Clients wait on a start, so notice its end at once. One that drags on deserves less attention.
 			pause = min(50*time.Millisecond+time.Since(began)/50, time.Second)
 			if wasLive {
@@ -78,10 +85,18 @@ func (m *monitor) run(ctx context.Context) {
 	}
 }
 
+// excuse asks about the peers, though not during an ordinary start, whose end a silent peer would hide for a while.
+func (m *monitor) excuse(ctx context.Context, wasLive bool, began time.Time) error {
+	if !wasLive && time.Since(began) < ordinaryStart {
+		return nil
+	}
+	return m.profile.Peers.run(ctx)
+}
+
 func (m *monitor) record(next health) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if !next.ready && !m.state.ailingSince.IsZero() {
+	if !next.ready && !next.excused && !m.state.ailingSince.IsZero() {
 		next.ailingSince = m.state.ailingSince
 	}
 	if next.ready != m.state.ready {

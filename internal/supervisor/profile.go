@@ -25,6 +25,10 @@ type Profile struct {
 	Needs string
 	// BeforeStart runs with the baton held, and its failure only costs time. It may be nil.
 	BeforeStart Check
+	// Peers fails while the program could not be ready, because of other nodes. It may be nil.
+	Peers Check
+	// BeforeStop prepares a ready program to stop, and returns how much more grace it then deserves. It may be nil.
+	BeforeStop func(context.Context) time.Duration
 	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and all six survive a kill.
 	Grace time.Duration
 }
@@ -56,7 +60,7 @@ func ProfileOf(root layout.Root, name component.Name) Profile {
 		return server("http", layout.ProxyHealthPort, 500*time.Millisecond)
 	case component.Etcd:
 		// With watches open, etcd would take 7 s to stop.
-		return server("http", layout.EtcdMetricsPort, 200*time.Millisecond)
+		return withPeers(root, server("http", layout.EtcdMetricsPort, 200*time.Millisecond))
 	case component.ControllerManager:
 		return controller(layout.ControllerManagerPort, "/healthz")
 	case component.Scheduler:

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/board"
+	"keelson.dev/keelson/internal/wake"
 )
 
 // hungAfter is how long a program that once answered may fail its liveness probe before it is restarted.
@@ -41,12 +42,7 @@ func (s *Supervisor) serve(ctx context.Context, held *os.File, command []string)
 
 	exit := s.supervise(ctx, running, health, &effort{used: func() time.Duration { return processorTime(program.Process.Pid) }})
 	if exit != nil {
-		s.enter(baton.Unready, "its program to stop")
-		_ = program.Process.Signal(syscall.SIGTERM)
-		select {
-		case <-running.Done():
-		case <-time.After(s.Profile.Grace):
-		}
+		s.stop(running, program.Process, health.read().ready)
 	}
 	// The whole group, since whatever the program left behind would keep the lock.
 	_ = syscall.Kill(-program.Process.Pid, syscall.SIGKILL)
@@ -67,6 +63,17 @@ func (s *Supervisor) serve(ctx context.Context, held *os.File, command []string)
 	return *exit
 }
 
+// stop asks the program to end, and returns when it has or its time is up.
+func (s *Supervisor) stop(running context.Context, program *os.Process, ready bool) {
+	s.enter(baton.Unready, "its program to stop")
+	grace := s.Profile.Grace
+	if ready && s.Profile.BeforeStop != nil {
+		grace += s.Profile.BeforeStop(running)
+	}
+	_ = program.Signal(syscall.SIGTERM)
+	wake.Pause(running, grace)
+}
+
 // supervise returns why the program has to be stopped, or nil once it has ended by itself.
 func (s *Supervisor) supervise(ctx, running context.Context, health *monitor, work *effort) *baton.Exit {
 	for {
@@ -83,6 +90,13 @@ func (s *Supervisor) supervise(ctx, running context.Context, health *monitor, wo
 			if s.me.Phase == baton.Ready || state.ailingFor() > idleLook {
 				s.enter(baton.Unready, state.problem)
 			}
+		}
+		if s.me.Excused != state.excused {
+			s.me.Excused = state.excused
+			s.publish(s.me)
+		}
+		if s.released() {
+			return &baton.Exit{Reason: "the node has given up its role"}
 		}
 		view := s.look()
 		if baton.MayAdopt(view, s.me) {

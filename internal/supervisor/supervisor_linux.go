@@ -91,7 +91,7 @@ func (s *Supervisor) contend(ctx context.Context) (*os.File, []string, error) {
 	var freeSince baton.Instant
 	for ctx.Err() == nil {
 		view := s.look()
-		if view.Holder().Alive || s.me.Phase != baton.Announced || freeSince == 0 {
+		if view.Holder().Alive || s.me.Phase != baton.Announced || !view.Contends(s.me) || freeSince == 0 {
 			freeSince = view.Now
 		}
 		for _, other := range view.Contenders {
@@ -179,6 +179,8 @@ func (s *Supervisor) prepare(ctx context.Context) (command []string, able bool) 
 	node, err := nodestate.NodeFile(s.Root).Read()
 	if err == nil && s.Component == component.Etcd {
 		err = s.checkMember(node.Etcd)
+	} else if err == nil && !node.Runs(s.Component) {
+		err = errors.New("the node to be given its role")
 	}
 	if err == nil {
 		if err = s.Profile.Dependency.run(ctx); err != nil && s.Profile.Needs != "" {
@@ -196,14 +198,20 @@ func (s *Supervisor) prepare(ctx context.Context) (command []string, able bool) 
 	return node.Expand(s.Command), err == nil
 }
 
+// released reports whether the node has given up the component.
+func (s *Supervisor) released() bool {
+	node, err := nodestate.NodeFile(s.Root).Read()
+	return err == nil && !node.Runs(s.Component)
+}
+
 // checkMember never lets a member start without its log: it would vote with no memory, and lose acknowledged writes.
 func (s *Supervisor) checkMember(member *nodestate.Member) error {
 	switch logs, _ := filepath.Glob(s.Root.Path(layout.EtcdData, "member", "wal", "*.wal")); {
-	case member == nil:
+	case member == nil || member.Removed:
 		return errors.New("membership: this node has no etcd member")
 	case member.HasRun && len(logs) == 0:
 		return fmt.Errorf("its log: this member has run before, and %s/member/wal is now empty", layout.EtcdData)
-	case !member.HasRun && s.Role != baton.Temporary:
+	case !member.HasRun && member.ID == 0 && s.Role != baton.Temporary:
 		return errors.New("bootstrap start to found the member")
 	}
 	return nil

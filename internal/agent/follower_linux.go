@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"time"
+
+	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/board"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/role"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/wake"
+)
+
+const (
+	mendEvery  = time.Minute
+	memberData = layout.EtcdData + "/member"
+)
+
+// follower keeps the node's own files in step with the roster: it observes, asks role.Next, and makes that one change.
+// It also mends them, so that no renewal can write a key back while it is being wiped.
+type follower struct {
+	*agent
+	changed wake.Signal
+
+	mendedAt time.Time
+	// reported is what the Node is known to say, and logged the last error.
+	reported *roster.Progress
+	logged   string
+}
+
+func (f *follower) run(ctx context.Context) {
+	f.mendedAt = time.Now()
+	for {
+		if time.Since(f.mendedAt) >= mendEvery {
+			f.mendNode()
+			f.renewServing(ctx)
+			f.mendedAt = time.Now()
+		}
+		step, err := f.pass(ctx)
+		pause := mendEvery
+		switch {
+		case err != nil && ctx.Err() == nil:
+			if err.Error() != f.logged {
+				slog.Error("cannot follow the roster", "step", step.Why, "error", err)
+			}
+			f.logged, pause = err.Error(), time.Second
+		case step.Action != role.Wait:
+			slog.Info(step.Why)
+			pause = 0
+		case step.Why != "":
+			pause = 100 * time.Millisecond
+		case step.Problem != "" || f.joining():
+			pause = 2 * time.Second
+		}
+		if !f.changed.Wait(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (f *follower) pass(ctx context.Context) (role.Step, error) {
+	node, err := nodestate.NodeFile(f.root).Read()
+	if err != nil {
+		return role.Step{}, err
+	}
+	observed := f.observe(node, f.listedServers())
+	// The lists come first, so that a new role's programs find their servers.
+	listErr := f.followEndpoints(ctx, observed)
+	step := role.Next(observed)
+	progress := roster.Progress{Member: role.Acknowledged(node), Problem: step.Problem}
+	if err = f.take(ctx, observed, step); err != nil {
+		progress.Problem = fmt.Sprintf("%s: %v", step.Why, err)
+	}
+	if len(observed.Servers) == 0 || step.Action != role.Wait && err == nil {
+		return step, errors.Join(err, listErr)
+	}
+	return step, errors.Join(err, listErr, f.report(ctx, progress, step.Why == "" && f.joining()))
+}
+
+func (f *follower) observe(node nodestate.Node, servers []roster.Server) role.Observed {
+	etcd := board.Of(f.root, component.Etcd).View()
+	return role.Observed{
+		Node: node, Servers: servers, HoldsKeys: credentials.HoldsKeys(f.root), HasData: f.hasData(),
+		EtcdRuns: etcd.Holder().Alive, EtcdBoots: etcd.Holder().Phase == baton.Ready && etcd.StandsBy(etcd.Ledger.Proven),
+	}
+}
+
+// hasData looks through the host's root, since the directory may have been replaced after it was mounted.
+func (f *follower) hasData() bool {
+	_, err := os.Lstat(host.Resolve(f.hostRoot, memberData))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (f *follower) joining() bool {
+	own := roster.Find(f.listedServers(), f.node)
+	return own != nil && own.Phase == roster.Joining
+}
+
+func (f *follower) take(ctx context.Context, o role.Observed, step role.Step) error {
+	var err error
+	switch step.Action {
+	case role.Wait:
+		return nil
+	case role.Wipe:
+		return credentials.Wipe(f.root, o.Node)
+	case role.Unseal:
+		if err = credentials.Unseal(f.root, o.Node, roster.Find(o.Servers, f.node).Sealed); err == nil {
+			_, err = credentials.Ensure(f.root, step.Node, time.Now())
+		}
+	case role.Sync:
+		err = host.SyncFilesystem(host.Resolve(f.hostRoot, layout.EtcdData))
+	case role.Release:
+		err = f.confirm(ctx, o.Node, step)
+	case role.Erase:
+		if err = durable.Remove(f.root.Path(memberData)); err == nil && f.hasData() {
+			err = fmt.Errorf("the checkpointer cannot reach %s; delete it on the node", memberData)
+		}
+	case role.Record:
+	}
+	if err != nil {
+		return err
+	}
+	return f.record(o.Node, step.Node)
+}
+
+// record writes the node's values, unless `bootstrap` has changed them since they were observed.
+func (f *follower) record(observed, next nodestate.Node) error {
+	file := nodestate.NodeFile(f.root)
+	if now, err := file.Read(); err != nil || now.Address != observed.Address {
+		return err
+	}
+	err := file.Write(next)
+	for _, name := range component.BootPath() {
+		err = errors.Join(err, board.Of(f.root, name).Wake())
+	}
+	return err
+}

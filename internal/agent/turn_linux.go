@@ -1,0 +1,152 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/probe"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/turn"
+)
+
+const turnPace = 500 * time.Millisecond
+
+// turnState is what one keeper remembers of the cluster's record. The zero value knows nothing.
+type turnState struct {
+	// finished says that the record gives this keeper no turn, and has failed as its failure.
+	finished bool
+	failed   string
+	// waitingFor is the answer that was given at askedAt.
+	askedAt    time.Time
+	waitingFor string
+}
+
+// sharesTurns goes by the lists on disk as well, so that a missing roster does not pass for a single master.
+func (k *keeper) sharesTurns() bool {
+	if !checkpoint.CarriesAPI(k.name) {
+		return false
+	}
+	node, err := nodestate.NodeFile(k.root).Read()
+	if err != nil || !node.IsServer() {
+		return false
+	}
+	endpoints, _ := nodestate.EndpointsFile(k.root).Read()
+	return len(k.listedServers()) > 1 || len(endpoints.API) > 1 || len(endpoints.Etcd) > 1
+}
+
+// awaitTurn returns the step if it may be taken now, and otherwise one that waits.
+func (k *keeper) awaitTurn(ctx context.Context, o checkpoint.Observed, step checkpoint.Step) checkpoint.Step {
+	if !step.TakesTurn || !k.sharesTurns() {
+		return step
+	}
+	if k.turn.waitingFor == "" || time.Since(k.turn.askedAt) >= turnPace {
+		k.turn.waitingFor, k.turn.askedAt = k.takeTurn(ctx, o), time.Now()
+	}
+	if k.turn.waitingFor != "" {
+		return checkpoint.Step{Why: k.turn.waitingFor}
+	}
+	return step
+}
+
+func (k *keeper) takeTurn(ctx context.Context, o checkpoint.Observed) (waitingFor string) {
+	servers := k.listedServers()
+	if len(servers) == 0 {
+		return "the list of servers"
+	}
+	wanted := turn.Turn{Node: k.node, Component: k.name, Revision: o.Parent.Revision}
+	err := k.editTurns(ctx, func(ctx context.Context, record turn.Record) turn.Record {
+		var taken turn.Record
+		taken, waitingFor = record.Take(wanted, wanted.Revision == o.Ledger.Proven, servers)
+		// The others are asked after the record was read, so one that changes hands meanwhile makes the update fail.
+		if waitingFor == "" && o.Holder().Phase == baton.Ready {
+			waitingFor = k.othersAreReady(ctx, servers)
+		}
+		if waitingFor != "" {
+			return record
+		}
+		k.turn.finished = false
+		return taken
+	})
+	if err != nil {
+		return "its turn: " + err.Error()
+	}
+	return waitingFor
+}
+
+// finishTurn ends the turn once its verdict is in and the component serves again, and says whether that is still to do.
+func (k *keeper) finishTurn(ctx context.Context, view baton.View) (open bool) {
+	var failed string
+	if f := view.Ledger.Failure; f != nil && view.Ledger.Proven != "" {
+		failed = f.Revision
+	}
+	if k.turn.finished && k.turn.failed == failed || !k.sharesTurns() {
+		return false
+	}
+	if !checkpoint.Settled(view, k.unservedFor(view)) {
+		return view.Ledger.Proven != ""
+	}
+	err := k.editTurns(ctx, func(_ context.Context, record turn.Record) turn.Record { return record.Finish(k.node, k.name, failed) })
+	k.turn.finished, k.turn.failed = err == nil, failed
+	return err != nil
+}
+
+func (k *keeper) editTurns(ctx context.Context, change func(context.Context, turn.Record) turn.Record) error {
+	config, err := kube.Config(k.root.Path(layout.Credentials(string(component.Checkpointer)), layout.KubeconfigFile))
+	if err != nil {
+		return err
+	}
+	client, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	configMaps := client.ConfigMaps(component.Namespace)
+	configMap, err := configMaps.Get(ctx, turn.ConfigMapName, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	record, err := turn.Decode(configMap)
+	if err != nil {
+		return err
+	}
+	if changed, err := change(ctx, record).EncodeInto(configMap); !changed {
+		return err
+	}
+	_, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{})
+	return err
+}
+
+// othersAreReady returns what has to be ready on another server before this one may pause, or "".
+func (k *keeper) othersAreReady(ctx context.Context, servers []roster.Server) string {
+	api := probe.NewClient(probe.API(k.root, component.Checkpointer))
+	defer api.CloseIdleConnections()
+	etcd := probe.NewClient(probe.Etcd(k.root, component.Checkpointer))
+	defer etcd.CloseIdleConnections()
+	ready := func(client probe.Client, s roster.Server, port uint16) bool {
+		limited, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		return client.Check(limited, fmt.Sprintf("https://%s/readyz", netip.AddrPortFrom(s.Address, port))) == nil
+	}
+	for _, s := range servers {
+		switch {
+		case s.Name == k.node:
+		case s.Member != nil && s.Member.Voter && !ready(etcd, s, layout.EtcdClientPort):
+			return fmt.Sprintf("%s on %s to be ready", component.Etcd, s.Name)
+		case s.Phase == roster.Serving && roster.Runs(s.Roles, component.APIServer) && !ready(api, s, layout.APIPort):
+			return fmt.Sprintf("%s on %s to be ready", component.APIServer, s.Name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,134 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/probe"
+)
+
+const (
+	peerTimeout = 500 * time.Millisecond
+	// drainTime lets the API servers finish their requests and move to another member.
+	drainTime = time.Second
+)
+
+// withPeers adds to etcd's profile what a member of several needs.
+func withPeers(root layout.Root, profile Profile) Profile {
+	dir := root.Path(layout.PKI, "etcd")
+	m := member{root: root, url: fmt.Sprintf("https://127.0.0.1:%d", layout.EtcdClientPort), client: probe.NewClient(probe.Trust{
+		CA: dir + "/ca.crt", Client: dir + "/healthcheck-client.crt", Key: dir + "/healthcheck-client.key", ServerName: "127.0.0.1",
+	})}
+	ready, live := profile.Ready, profile.Live
+	// A learner that answers counts as ready: it may take minutes to catch up, and gets its vote only afterwards.
+	profile.Ready = func(ctx context.Context) error {
+		if m.isLearner(ctx) {
+			return live(ctx)
+		}
+		return ready(ctx)
+	}
+	profile.Peers, profile.BeforeStop = m.quorumListens, m.leave
+	return profile
+}
+
+// member is this node's etcd. It is asked through its JSON gateway, since baton links no gRPC.
+type member struct {
+	root   layout.Root
+	url    string
+	client probe.Client
+}
+
+func (m member) isLearner(ctx context.Context) bool {
+	err := m.client.Check(ctx, fmt.Sprintf("http://127.0.0.1:%d/readyz/non_learner", layout.EtcdMetricsPort))
+	status, answered := errors.AsType[*probe.StatusError](err)
+	return answered && status.Code == http.StatusServiceUnavailable
+}
+
+// otherVoters returns their addresses, from the proxy's list.
+func (m member) otherVoters() []netip.Addr {
+	node, _ := nodestate.NodeFile(m.root).Read()
+	endpoints, _ := nodestate.EndpointsFile(m.root).Read()
+	var others []netip.Addr
+	for _, endpoint := range endpoints.Etcd {
+		if address, err := netip.ParseAddrPort(endpoint); err == nil && address.Addr() != node.Address {
+			others = append(others, address.Addr())
+		}
+	}
+	return others
+}
+
+func (m member) quorumListens(ctx context.Context) error {
+	others := m.otherVoters()
+	var listening atomic.Int32
+	var dials sync.WaitGroup
+	for _, address := range others {
+		dials.Go(func() {
+			peer := netip.AddrPortFrom(address, layout.EtcdPeerPort).String()
+			if connection, err := (&net.Dialer{Timeout: peerTimeout}).DialContext(ctx, "tcp", peer); err == nil && connection.Close() == nil {
+				listening.Add(1)
+			}
+		})
+	}
+	dials.Wait()
+	if voters, up := len(others)+1, int(listening.Load())+1; up <= voters/2 {
+		return fmt.Errorf("its peers: %d of %d voters are up", up, voters)
+	}
+	return nil
+}
+
+// leave moves the leadership away, which etcd itself does only after its clients have gone.
+func (m member) leave(ctx context.Context) time.Duration {
+	if len(m.otherVoters()) == 0 {
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	defer m.client.CloseIdleConnections()
+	_ = m.moveLeader(ctx) // a failure costs an election
+	return drainTime
+}
+
+type memberStatus struct {
+	Header struct {
+		Member string `json:"member_id"`
+	} `json:"header"`
+	Leader  string `json:"leader"`
+	Learner bool   `json:"isLearner"`
+}
+
+func (m member) status(ctx context.Context, url string) (status memberStatus, err error) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	body, err := m.client.Call(ctx, http.MethodPost, url+"/v3/maintenance/status", strings.NewReader("{}"))
+	if err == nil {
+		err = json.Unmarshal(body, &status)
+	}
+	return status, err
+}
+
+func (m member) moveLeader(ctx context.Context) error {
+	own, err := m.status(ctx, m.url)
+	if err != nil || own.Leader != own.Header.Member {
+		return err
+	}
+	for _, address := range m.otherVoters() {
+		other, err := m.status(ctx, "https://"+netip.AddrPortFrom(address, layout.EtcdClientPort).String())
+		if err == nil && other.Leader == own.Leader && !other.Learner {
+			request := fmt.Sprintf(`{"targetID":%q}`, other.Header.Member)
+			_, err = m.client.Call(ctx, http.MethodPost, m.url+"/v3/maintenance/transfer-leadership", strings.NewReader(request))
+			return err
+		}
+	}
+	return errors.New("no other voter answers")
+}
