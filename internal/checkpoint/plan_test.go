@@ -9,10 +9,23 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 )
 
+// These index the contenders of readyForTrial.
+const old, trial, parent = 0, 1, 2
+
+func readyForTrial() checkpoint.Observed {
+	return checkpoint.Observed{
+		Parent: &checkpoint.Parent{UID: "pod", Revision: "new"}, Evidence: checkpoint.Evidence{Works: true},
+		View: baton.View{Ledger: baton.Ledger{Proven: "old", Trial: "new", Granted: true}, Contenders: []baton.Contender{
+			old:    {Role: baton.Checkpoint, Key: "old", Revision: "old", Phase: baton.Ready, Alive: true},
+			trial:  {Role: baton.Checkpoint, Key: "new", Revision: "new", Phase: baton.Announced, Alive: true},
+			parent: {Role: baton.Parent, Key: "pod", Phase: baton.Announced, Alive: true},
+		}},
+	}
+}
+
 // TestNext has the cases that the package model leaves out, and one of each step for the reader.
 func TestNext(t *testing.T) {
 	type observed = checkpoint.Observed
-	const old, trial, parent = 0, 1, 2
 	attempt := func(o *observed, works bool, since time.Duration) {
 		o.Grant = &baton.Grant{ID: "g", Pod: "pod", Revision: "new", Proof: 30 * time.Second}
 		p := &o.Contenders[parent]
@@ -46,16 +59,35 @@ func TestNext(t *testing.T) {
 			o.Parent, o.Ledger.Retired, o.UnservedFor, o.Contenders[old].Phase = nil, "older", time.Hour, baton.Unready
 		}, checkpoint.Wait, ""},
 	} {
-		o := observed{
-			Parent: &checkpoint.Parent{UID: "pod", Revision: "new"}, Evidence: checkpoint.Evidence{Works: true},
-			View: baton.View{Ledger: baton.Ledger{Proven: "old", Trial: "new", Granted: true}, Contenders: []baton.Contender{
-				old:    {Role: baton.Checkpoint, Key: "old", Revision: "old", Phase: baton.Ready, Alive: true},
-				trial:  {Role: baton.Checkpoint, Key: "new", Revision: "new", Phase: baton.Announced, Alive: true},
-				parent: {Role: baton.Parent, Key: "pod", Phase: baton.Announced, Alive: true},
-			}},
-		}
+		o := readyForTrial()
 		test.change(&o)
 		if got := checkpoint.Next(o); got.Action != test.action || !strings.Contains(got.Why, test.why) {
+			t.Errorf("%s: got %+v", test.name, got)
+		}
+	}
+}
+
+func TestWhichGrantsWaitForATurn(t *testing.T) {
+	type observed = checkpoint.Observed
+	unserved := func(o *observed, since time.Duration) { o.UnservedFor, o.Contenders[old].Phase = since, baton.Unready }
+	for _, test := range []struct {
+		name      string
+		change    func(*observed)
+		takesTurn bool
+	}{
+		{"a trial", func(*observed) {}, true},
+		{"the return from a checkpoint", func(o *observed) { o.Parent.Revision, o.Ledger.Trial = "old", "" }, true},
+		{"a trial while nobody serves, which another master's trial may have caused", func(o *observed) { unserved(o, 20*time.Second) }, true},
+		{"a trial when nobody has served for long", func(o *observed) { unserved(o, 2*time.Minute) }, false},
+		{"the proven revision while nobody serves", func(o *observed) {
+			o.Parent.Revision, o.Ledger.Trial = "old", ""
+			unserved(o, 20*time.Second)
+		}, false},
+		{"a new master's first revision", func(o *observed) { o.Ledger.Proven, o.Contenders = "", o.Contenders[trial:] }, false},
+	} {
+		o := readyForTrial()
+		test.change(&o)
+		if got := checkpoint.Next(o); got.Action != checkpoint.Grant || got.TakesTurn != test.takesTurn {
 			t.Errorf("%s: got %+v", test.name, got)
 		}
 	}

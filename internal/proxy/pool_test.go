@@ -215,6 +215,16 @@ func TestASilentServerIsCutOnlyOnceAnotherIsReady(t *testing.T) {
 	r.dial().reaches("b")
 }
 
+func TestAServerThatStaysUnreadyLosesItsClientsToAReadyOne(t *testing.T) {
+	r := newRig(t, patience)
+	r.setReady("a", true)
+	r.setReady("b", true)
+	c := r.dial().reaches("a")
+	r.setReady("a", false)
+	c.isCut()
+	r.dial().reaches("b")
+}
+
 func TestTheListChanges(t *testing.T) {
 	r := newRig(t, patience)
 	r.setReady("a", true)

@@ -136,3 +136,31 @@ func TestEtcdNeverStartsWithoutItsLog(t *testing.T) {
 		})
 	}
 }
+
+func TestAProgramRunsOnlyWhileItsNodeHasTheRole(t *testing.T) {
+	r := newRig(t, component.APIServer)
+	become := func(components ...component.Name) {
+		r.check(nodestate.NodeFile(r.root).Write(nodestate.Node{Name: "n1", Components: components}))
+		r.check(r.board.Wake())
+	}
+	become(nodestate.WorkerComponents()...)
+	r.start(baton.Checkpoint, "old", "works")
+	r.waitsFor("old", "its role")
+	r.ran()
+
+	become(component.BootPath()...)
+	r.serves("old")
+	become(nodestate.WorkerComponents()...)
+	if exit := r.releases("old"); exit.Failed {
+		t.Errorf("giving up the role counts as a failure: %+v", exit)
+	}
+	r.waitsFor("old", "its role")
+	r.ran("old")
+}
+
+func TestALearnerStartsWithNoLog(t *testing.T) {
+	r := newRig(t, component.Etcd)
+	r.check(nodestate.NodeFile(r.root).Write(nodestate.Node{Name: "n1", Etcd: &nodestate.Member{ID: 2}}))
+	r.start(baton.Checkpoint, "old", "works")
+	r.serves("old")
+}

@@ -1,0 +1,64 @@
+package turn_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/turn"
+)
+
+func TestABadRevisionStopsAtTheFirstMaster(t *testing.T) {
+	var record turn.Record
+	servers := []roster.Server{{Name: "n1"}, {Name: "n2"}, {Name: "n3"}}
+	take := func(node string, name component.Name, revision, waitsFor string) {
+		t.Helper()
+		var got string
+		record, got = record.Take(turn.Turn{Node: node, Component: name, Revision: revision}, revision == "proven", servers)
+		if (got == "") != (waitsFor == "") || !strings.Contains(got, waitsFor) {
+			t.Fatalf("%s of %s on %s waits for %q, want %q", revision, name, node, got, waitsFor)
+		}
+	}
+	take("n1", component.APIServer, "bad", "")
+	take("n1", component.APIServer, "bad", "")
+	take("n1", component.Etcd, "proven", "after kube-apiserver on n1")
+	record = record.Finish("n2", component.APIServer, "")
+	take("n2", component.APIServer, "bad", "after kube-apiserver on n1")
+
+	record = record.Finish("n1", component.APIServer, "bad")
+	take("n2", component.APIServer, "bad", "stood down on n1")
+	take("n1", component.APIServer, "bad", "")
+	record = record.Finish("n1", component.APIServer, "bad")
+	take("n2", component.APIServer, "mended", "")
+
+	// A master that is removed takes its turn and its failures along.
+	servers = servers[2:]
+	take("n3", component.APIServer, "bad", "")
+}
+
+func TestFormat(t *testing.T) {
+	var configMap corev1.ConfigMap
+	record, err := turn.Decode(&configMap)
+	if err != nil || record.Holder != nil {
+		t.Fatalf("an empty ConfigMap holds %+v, %v", record, err)
+	}
+	record = record.Finish("n1", component.Etcd, "bad")
+	for _, want := range []bool{true, false} {
+		if changed, err := record.EncodeInto(&configMap); changed != want || err != nil {
+			t.Errorf("changed is %v, want %v: %v", changed, want, err)
+		}
+	}
+	if read, err := turn.Decode(&configMap); !reflect.DeepEqual(read, record) {
+		t.Errorf("read %+v, %v; want %+v", read, err, record)
+	}
+	for data, want := range map[string]string{`{"version":2}`: "version 2", `{`: "damaged"} {
+		configMap.Data["turn.json"] = data
+		if _, err := turn.Decode(&configMap); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", data, err)
+		}
+	}
+}
