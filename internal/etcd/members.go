@@ -1,63 +1,67 @@
-// Package etcd asks an etcd cluster about its members.
+// Package etcd asks an etcd cluster about its members, and changes them.
 package etcd
 
 import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"sync"
+	"net/netip"
+	"strings"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 // Member is one member and its health. The zero value is not healthy.
 type Member struct {
-	Name    string `json:"name"`
-	Learner bool   `json:"learner"`
-	Healthy bool   `json:"healthy"`
-	Problem string `json:"problem,omitempty"`
+	ID uint64 `json:"id,string,omitempty"`
+	// Name is empty until the member has started. Address is that of its peer URL.
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address,omitzero"`
+	Leader  bool       `json:"leader,omitempty"`
+	Learner bool       `json:"learner"`
+	Healthy bool       `json:"healthy"`
+	Problem string     `json:"problem,omitempty"`
 }
 
 // Members lists the members that one endpoint knows, which takes no quorum, and asks each how it is.
 func Members(ctx context.Context, endpoint string, trust *tls.Config) ([]Member, error) {
-	client, err := clientv3.New(clientv3.Config{
-		Endpoints: []string{endpoint}, TLS: trust, Context: ctx, Logger: zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = client.Close() }()
-	list, err := client.MemberList(ctx, clientv3.WithSerializable())
+	admin := NewAdmin(func() (*tls.Config, error) { return trust, nil })
+	defer admin.Close()
+	endpoint = hostOf(endpoint)
+	listed, err := admin.list(ctx, endpoint, false)
 	if err != nil {
 		return nil, fmt.Errorf("etcd at %s does not answer: %w", endpoint, err)
 	}
-	members := make([]Member, len(list.Members))
-	var asking sync.WaitGroup
-	for i, listed := range list.Members {
-		asking.Go(func() {
-			problem := problemOf(ctx, client, listed.ClientURLs)
-			members[i] = Member{Name: listed.Name, Learner: listed.IsLearner, Healthy: problem == "", Problem: problem}
-		})
-	}
-	asking.Wait()
-	return members, nil
+	return admin.examine(ctx, listed, map[string]report{}), nil
 }
 
-func problemOf(ctx context.Context, client *clientv3.Client, urls []string) string {
-	if len(urls) == 0 {
-		return "it has never started"
+// Listed returns the members as a quorum knows them, without their health. Each endpoint is a host:port.
+func Listed(ctx context.Context, endpoints []string, trust *tls.Config) ([]Member, error) {
+	admin := NewAdmin(func() (*tls.Config, error) { return trust, nil })
+	defer admin.Close()
+	listed, _, err := admin.agreed(ctx, endpoints)
+	var members []Member
+	for _, m := range listed {
+		members = append(members, memberOf(m))
 	}
-	switch status, err := client.Status(ctx, urls[0]); {
-	case err != nil:
-		return "it does not answer: " + err.Error()
-	case len(status.Errors) > 0:
-		// These include a missing leader and every alarm.
-		return status.Errors[0]
+	return members, err
+}
+
+func memberOf(listed *pb.Member) Member {
+	member := Member{ID: listed.ID, Name: listed.Name, Learner: listed.IsLearner}
+	if len(listed.PeerURLs) > 0 {
+		peer, _ := netip.ParseAddrPort(hostOf(listed.PeerURLs[0])) // a member with a DNS name has no address
+		member.Address = peer.Addr()
 	}
-	return ""
+	return member
+}
+
+// hostOf returns the host:port of one of etcd's URLs, which have no path.
+func hostOf(url string) string {
+	if _, host, found := strings.Cut(url, "://"); found {
+		return host
+	}
+	return url
 }
 
 // Tolerates returns how many more voters can fail before the cluster loses its quorum.
