@@ -16,6 +16,8 @@ type Cluster struct {
 	// Members is empty when etcd is external, or did not answer.
 	Members      []Member
 	ExternalEtcd bool
+	// TaintedMasters says that masters are not schedulable.
+	TaintedMasters bool
 }
 
 // Node is one machine. The zero value of each observation means "no" or "not known".
@@ -26,16 +28,23 @@ type Node struct {
 	Ready    bool
 	Roles    []roster.Role
 	Progress roster.Progress
+	// UID tells its Node from an earlier one of that name. Tainted says that it has the masters' taint.
+	UID     string
+	Tainted bool
 	// Key is empty unless the node was admitted. Address and Hostname come from the same record.
 	Key      []byte
 	Address  netip.Addr
 	Hostname string
+	// Pending is the role that its token gave it, until that is a label.
+	Pending roster.Role
 	// Remove means that the operator has asked for its removal.
 	Remove bool
 	// ServesAPI says that its API server answered that it is ready.
 	ServesAPI bool
 	// RolesFor is how long its labels have been as they are, and PhaseFor how long its server has been in its phase.
 	RolesFor, PhaseFor time.Duration
+	// Deferred means that its last step failed. It gets no other, so that the other nodes get theirs.
+	Deferred bool
 }
 
 // Member is one member of etcd.
@@ -47,8 +56,8 @@ type Member struct {
 	Learner, Leader bool
 	// Healthy means that it answers and has a leader.
 	Healthy bool
-	// SilentFor is how long it has not been healthy.
-	SilentFor time.Duration
+	// SilentFor is how long it has not been healthy, and ListedFor how long it has been a member.
+	SilentFor, ListedFor time.Duration
 }
 
 // Refusal says why something that was asked of a node is not being done.

@@ -3,6 +3,7 @@ package roster
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -70,6 +71,10 @@ type Server struct {
 	Member *Member `json:"member,omitempty"`
 	// Sealed holds the cluster's keys while the server is joining. Only the node can open it.
 	Sealed []byte `json:"sealed,omitempty"`
+	// NodeUID is the Node that last had the labels. One that registers afresh has none, which asks for nothing.
+	NodeUID string `json:"nodeUID,omitempty"`
+	// Slipped means that its label went missing in a way that is no request. It holds until the label is back.
+	Slipped bool `json:"slipped,omitempty"`
 }
 
 // Phase is where a server is in its life.
@@ -131,11 +136,17 @@ func Encode(servers []Server) (*corev1.ConfigMap, error) {
 	}, err
 }
 
+// ErrNewer tells a roster that this build must leave alone from one that is damaged.
+var ErrNewer = errors.New("a later build wrote it")
+
 // Decode reads the ConfigMap. It ignores fields that a later build has added.
 func Decode(configMap *corev1.ConfigMap) ([]Server, error) {
 	var stored document
 	if err := json.Unmarshal([]byte(configMap.Data[key]), &stored); err != nil {
 		return nil, fmt.Errorf("ConfigMap %s is damaged: %w", ConfigMapName, err)
+	}
+	if stored.Version > formatVersion {
+		return nil, fmt.Errorf("ConfigMap %s has format version %d, and this build reads version %d: %w", ConfigMapName, stored.Version, formatVersion, ErrNewer)
 	}
 	if stored.Version != formatVersion {
 		return nil, fmt.Errorf("ConfigMap %s has format version %d, and this build reads version %d", ConfigMapName, stored.Version, formatVersion)
