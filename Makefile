@@ -19,7 +19,7 @@ endif
 
 RUN ?= .
 RUNS ?= 3
-CORE := ^(TestCluster|TestPowerCuts|TestMistakes)$$
+CORE := ^(TestCluster|TestPowerCuts|TestMistakes|TestGrowAndShrink)$$
 
 # The lab needs root, and root needs to find both Go and its own tools.
 export PATH := $(PATH):/usr/sbin:/sbin
@@ -33,7 +33,7 @@ all: programs
 
 programs:
 	go build -ldflags '-s -w -X keelson.dev/keelson/internal/version.Version=$(VERSION)' -o bin/ \
-		./cmd/bootstrap ./cmd/checkpointer ./cmd/baton ./cmd/proxy
+		./cmd/bootstrap ./cmd/checkpointer ./cmd/baton ./cmd/proxy ./cmd/controller
 
 demo: bin/demo lab-ready
 	$(AS_ROOT) bin/demo
