@@ -20,7 +20,51 @@ kind: ClusterRoleBinding
 metadata: {name: "keelson:kubelet-bootstrap"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:node-bootstrapper"}
 subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kubelet-bootstrap}
+---
+# The people to whom bootstrap kubeconfig gives credentials. Unlike system:masters, this can be taken back.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "keelson:admins"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "keelson:admins"}
+---
+# A join token asks the controller for a node's certificates. Every node may do that already.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "keelson:join"}
+rules:
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [create, get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "keelson:join"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "keelson:join"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers:keelson"}
+---
+# What join reads, with a token or, when it is repeated, as the node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: "keelson:join", namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [keelson-join, keelson-servers]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["keelson-programs:http", "http:keelson-programs:http"]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: "keelson:join", namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "keelson:join"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:bootstrappers:keelson"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}
 ---
 # What every node's checkpointer reads, with its kubelet's credentials.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,7 +73,7 @@ metadata: {name: "keelson:nodes", namespace: kube-system}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [keelson-servers, keelson-kubelet]
+    resourceNames: [keelson-servers, keelson-kubelet, keelson-join]
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
@@ -43,7 +87,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "keelson:nodes"
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}
 ---
-# A server's checkpointer proves a revision by reading and writing this Secret.
+# A server's checkpointer proves a revision by reading and writing this Secret, and takes turns in this ConfigMap.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: "keelson:checkpointer", namespace: kube-system}
@@ -52,6 +96,10 @@ rules:
     resources: [secrets]
     resourceNames: [keelson-proof]
     verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [keelson-turn]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -65,26 +113,3 @@ apiVersion: v1
 kind: Secret
 metadata: {name: keelson-proof, namespace: kube-system}
 type: Opaque
----
-# An update of a Node's status can also change its labels, and flannel's account may make one from any node.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: keelson-node-roles}
-spec:
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
-  variables:
-    - {name: before, expression: "oldObject.metadata.?labels.orValue({}).filter(key, key.startsWith('node-role.kubernetes.io/'))"}
-    - {name: after, expression: "object.metadata.?labels.orValue({}).filter(key, key.startsWith('node-role.kubernetes.io/'))"}
-  validations:
-    - expression: sets.equivalent(variables.before, variables.after)
-      message: a node's roles cannot be changed through its status
-      reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: keelson-node-roles}
-spec:
-  policyName: keelson-node-roles
-  validationActions: [Deny]

@@ -20,7 +20,7 @@ func (p *parser) checkComponents() {
 		case !slices.Contains(ComponentNames(), name):
 			p.fail(field, "", "is an unknown component%s", advice(name, ComponentNames()))
 			continue
-		case !p.Runs(name) && !isKeelson(name) && !reflect.ValueOf(component).IsZero():
+		case !p.Runs(name) && !reflect.ValueOf(component).IsZero():
 			// A flag may have switched the component off, and a flag wins over the file.
 			if p.origin.flags["etcd.placement"] == "" && p.origin.flags["network.provider"] == "" {
 				p.fail(field, "", "does not run with network.provider %s and etcd.placement %s", p.Network.Provider, p.Etcd.Placement)

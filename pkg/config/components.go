@@ -111,8 +111,6 @@ func (c *Cluster) Runs(component string) bool {
 		return c.Etcd.Placement != External
 	case ComponentFlannel:
 		return c.Network.Provider == Flannel
-	case ComponentController:
-		return false
 	default:
 		return true
 	}

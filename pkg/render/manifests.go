@@ -52,11 +52,13 @@ func Manifests(cfg *config.Cluster) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	rbac, err := assets.Render("rbac.yaml", values(cfg, ""))
-	if err != nil {
-		return nil, err
+	for _, name := range []string{"rbac.yaml", "policies.yaml"} {
+		data, err := assets.Render(name, values(cfg, ""))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, File{Name: name, Data: data})
 	}
-	files = append(files, File{Name: "rbac.yaml", Data: rbac})
 	for _, w := range workloads {
 		own, err := w.files()
 		if err != nil {
@@ -122,7 +124,7 @@ func values(cfg *config.Cluster, name string) assets.Values {
 			CoreDNS:           cfg.Image(config.ComponentCoreDNS),
 		},
 	}
-	if name == config.ComponentProxy {
+	if name == config.ComponentProxy || name == config.ComponentController {
 		v.Images.Keelson = cfg.Image(name)
 	}
 	for _, pods := range cfg.Network.PodCIDRs {
