@@ -37,7 +37,7 @@ func (c Cluster) unasked(s roster.Server, n Node) *Refusal {
 	case n.Remove:
 		return nil
 	case !n.Exists:
-		return refusal("its Node was deleted, which is no request; restart its kubelet and label it again, or remove it for good", removeCommand(s.Name))
+		return refusal("its Node was deleted, which is no request; restart its kubelet and label it again, or let it go with "+removeCommand(s.Name), labelCommand(s))
 	case n.UID != "" && s.NodeUID != "" && n.UID != s.NodeUID:
 		return refusal("its Node was deleted, and has registered again without labels", labelCommand(s))
 	case s.Slipped:

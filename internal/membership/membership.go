@@ -18,6 +18,8 @@ type Cluster struct {
 	ExternalEtcd bool
 	// TaintedMasters says that masters are not schedulable.
 	TaintedMasters bool
+	// Deferred holds each Step.Node whose last step failed. It gets no other, so that the other nodes get theirs.
+	Deferred map[string]bool
 }
 
 // Node is one machine. The zero value of each observation means "no" or "not known".
@@ -43,8 +45,6 @@ type Node struct {
 	ServesAPI bool
 	// RolesFor is how long its labels have been as they are, and PhaseFor how long its server has been in its phase.
 	RolesFor, PhaseFor time.Duration
-	// Deferred means that its last step failed. It gets no other, so that the other nodes get theirs.
-	Deferred bool
 }
 
 // Member is one member of etcd.

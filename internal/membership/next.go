@@ -79,7 +79,7 @@ func Next(c Cluster) (Step, []Refusal) {
 		if v.Reason != "" {
 			pending = append(pending, v.Refusal)
 		}
-		if v.step.Action != Wait && !c.node(v.step.Node).Deferred && (next.Action == Wait || v.step.Action < next.Action) {
+		if v.step.Action != Wait && !c.Deferred[v.step.Node] && (next.Action == Wait || v.step.Action < next.Action) {
 			next = v.step
 		}
 	}
