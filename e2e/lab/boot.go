@@ -98,7 +98,7 @@ func (h *Host) cable(s *state) network.Cable {
 		Segment:   s.Segments[h.name],
 		Interface: "eth0",
 		MAC:       net.HardwareAddr{2, 0, 0, 0, 0, byte(h.number())},
-		Address:   netip.PrefixFrom(netip.MustParseAddr(h.Address()), subnetBits),
+		Address:   netip.PrefixFrom(h.addressIn(s), subnetBits),
 		Gateway:   gateway,
 	}
 }

@@ -39,9 +39,8 @@ func (h *Host) Address() string {
 	if h.number() == 0 {
 		return ""
 	}
-	address := gateway.As4()
-	address[3] = byte(firstOffset + h.number())
-	return netip.AddrFrom4(address).String()
+	s, _ := h.lab.load() // a lab that is down has its first addresses
+	return h.addressIn(s).String()
 }
 
 // On reports whether the host has power.

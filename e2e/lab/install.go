@@ -57,7 +57,7 @@ func (h *Host) install(ctx context.Context) error {
 	files := map[string]string{
 		"etc/machine-id":  fmt.Sprintf("%x\n", machineID),
 		"etc/hostname":    h.name + "\n",
-		"etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", h.Address(), h.name),
+		"etc/hosts":       h.hostsFile(),
 		"etc/resolv.conf": "nameserver " + Gateway + "\noptions timeout:1 attempts:1\n",
 	}
 	if h.lab.setup.Registry {

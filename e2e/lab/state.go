@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 
 	"keelson.dev/keelson/e2e/lab/internal/cgroup"
@@ -31,6 +32,8 @@ type state struct {
 	Boots map[string]boot `json:"boots"`
 	// Segments holds each host's part of the network. All are on 0 until a partition.
 	Segments map[string]int `json:"segments"`
+	// Addresses holds the hosts whose address was changed.
+	Addresses map[string]netip.Addr `json:"addresses"`
 }
 
 // setup does not change in a lab's life.
@@ -54,7 +57,7 @@ func (s *state) abandoned() bool {
 
 // load returns a usable state even with an error: an empty one.
 func (l *Lab) load() (*state, error) {
-	s := &state{Boots: map[string]boot{}, Segments: map[string]int{}}
+	s := &state{Boots: map[string]boot{}, Segments: map[string]int{}, Addresses: map[string]netip.Addr{}}
 	data, err := os.ReadFile(l.path("state.json"))
 	if err != nil {
 		return s, err

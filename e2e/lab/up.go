@@ -111,3 +111,11 @@ func (l *Lab) create(ctx context.Context, s *state, o Options) (err error) {
 	}
 	return l.save(s)
 }
+
+// Keep lets a lab that is up outlive the process that started it.
+func (l *Lab) Keep(ctx context.Context) error {
+	return l.locked(ctx, func(s *state) error {
+		s.Owner = process.ID{}
+		return l.save(s)
+	})
+}
