@@ -174,9 +174,5 @@ func clusterState(c *cluster.Cluster) string {
 }
 
 func etcdctl(c *cluster.Cluster, args ...string) string {
-	const pki = "/etc/kubernetes/pki/etcd/"
-	return c.Run(append([]string{
-		"etcdctl", "--endpoints", "https://127.0.0.1:2379",
-		"--cacert", pki + "ca.crt", "--cert", pki + "healthcheck-client.crt", "--key", pki + "healthcheck-client.key",
-	}, args...)...)
+	return c.Run(cluster.Etcdctl(args...)...)
 }

@@ -3,5 +3,5 @@
 //
 //	make e2e-all RUN=TestMistakes/unknown_flag
 //
-// A scenario that fails leaves its host's logs under artifacts/.
+// A scenario that fails leaves its hosts' logs under artifacts/, and with KEELSON_LAB_KEEP=1 its lab up.
 package e2e

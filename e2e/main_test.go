@@ -27,10 +27,14 @@ func beyondCore(t *testing.T) {
 func mentions(t *testing.T, text string, patterns ...string) {
 	t.Helper()
 	for _, pattern := range patterns {
-		if !regexp.MustCompile("(?is)" + pattern).MatchString(text) {
+		if !matches(text, pattern) {
 			t.Fatalf("want a match for %q in:\n%s", pattern, text)
 		}
 	}
+}
+
+func matches(text, pattern string) bool {
+	return regexp.MustCompile("(?is)" + pattern).MatchString(text)
 }
 
 // same ends the story unless it got what it wants.

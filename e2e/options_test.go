@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"context"
-	"fmt"
 	"testing"
 	"time"
 
@@ -50,12 +48,7 @@ func TestNodeOptions(t *testing.T) {
 	mentions(t, node(".spec.taints"), "node-role.kubernetes.io/control-plane")
 	mentions(t, c.Run("ls", "/srv/pods"), "etcd-checkpoint")
 	c.Run("kubectl", "--kubeconfig", cluster.Assets+"/auth/kubeconfig", "--tls-server-name", "master.example.com", "get", "--raw", "/readyz")
-	c.Eventually("flannel uses the second interface", func(context.Context) error {
-		if got := node(`.metadata.annotations.flannel\.alpha\.coreos\.com/public-ip`); got != "198.51.100.11" {
-			return fmt.Errorf("its address is %q", got)
-		}
-		return nil
-	})
+	c.Eventually("flannel uses the second interface", flannelUses(c, "007", "198.51.100.11"))
 	c.Eventually("CoreDNS is ready, with an address of each family", c.Succeeds(
 		`kubectl -n kube-system wait --for=condition=Ready pods -l k8s-app=kube-dns --timeout=0
 kubectl -n kube-system get pods -l k8s-app=kube-dns -o jsonpath='{.items[0].status.podIPs}' | grep '198.18.*2001:db8:42'`))

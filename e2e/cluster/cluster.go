@@ -13,8 +13,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/e2e/lab"
 )
@@ -36,6 +35,8 @@ type Cluster struct {
 	Lab *lab.Lab
 	// Host is where commands run: n1, unless On chose another.
 	Host *lab.Host
+	// Clients are the administrator's, from Start or Connect on. They connect from inside Host.
+	Clients
 
 	t T
 	*state
@@ -43,11 +44,12 @@ type Cluster struct {
 
 // state is what the views of one lab share.
 type state struct {
-	// Core and Apps are the administrator's clients, from Start or Connect on.
-	Core corev1.CoreV1Interface
-	Apps appsv1.AppsV1Interface
+	// admin holds the administrator's credentials, and proxied each host's clients that use them through its proxy.
+	admin   *rest.Config
+	proxied map[string]Clients
 
 	outages atomic.Int64
+	misses  []string
 }
 
 var serial atomic.Int64
@@ -69,10 +71,13 @@ func Blank(t T, options lab.Options) *Cluster {
 	t.Helper()
 	c := open(t, options)
 	t.Cleanup(func() {
+		c.reportMisses()
 		if t.Failed() {
 			c.saveEvidence()
 		}
-		c.Close()
+		if !t.Failed() || !c.keep() {
+			c.Close()
+		}
 	})
 	return c
 }
@@ -118,10 +123,14 @@ func (c *Cluster) For(t T) *Cluster {
 	return &view
 }
 
-// On returns the same cluster, running commands on another host.
+// On returns the same cluster as another host sees it: commands run there, and the clients use its proxy.
 func (c *Cluster) On(host string) *Cluster {
+	c.t.Helper()
 	view := *c
 	view.Host = c.Lab.Host(host)
+	if c.admin != nil {
+		view.useProxy()
+	}
 	return &view
 }
 
@@ -131,4 +140,18 @@ func (c *Cluster) Must(err error) {
 	if err != nil {
 		c.t.Fatalf("%v", err)
 	}
+}
+
+// Miss fails the story when it ends. It is for a figure that fell short, and leaves a shared cluster to the next story.
+func (c *Cluster) Miss(format string, args ...any) {
+	c.t.Helper()
+	c.misses = append(c.misses, fmt.Sprintf(format, args...))
+	c.t.Logf("MISSED: "+format, args...)
+}
+
+func (c *Cluster) reportMisses() {
+	for _, miss := range c.misses {
+		c.t.Errorf("%s", miss)
+	}
+	c.misses = nil
 }

@@ -16,16 +16,18 @@ const commandTimeout = 6 * time.Minute
 
 // Result is what a command did.
 type Result struct {
+	Host           string
 	Args           []string
 	Stdout, Stderr string
 	Status         int
+	Took           time.Duration
 }
 
 // Output returns both of the command's streams.
 func (r Result) Output() string { return r.Stdout + r.Stderr }
 
 func (r Result) String() string {
-	return fmt.Sprintf("$ %s\n%s(exit status %d)", strings.Join(r.Args, " "), r.Output(), r.Status)
+	return fmt.Sprintf("%s$ %s\n%s(exit status %d after %s)", r.Host, strings.Join(r.Args, " "), r.Output(), r.Status, r.Took)
 }
 
 // Err returns the whole result as an error, unless the command succeeded.
@@ -45,17 +47,43 @@ func (c *Cluster) Try(args ...string) Result {
 // TryWithInput is Try with a standard input.
 func (c *Cluster) TryWithInput(input string, args ...string) Result {
 	c.t.Helper()
+	return c.begin(input, args...)()
+}
+
+// Begin starts a command in the host, and returns the function that waits for it.
+func (c *Cluster) Begin(args ...string) (wait func() Result) {
+	c.t.Helper()
+	return c.begin("", args...)
+}
+
+func (c *Cluster) begin(input string, args ...string) (wait func() Result) {
+	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), commandTimeout)
-	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := c.Host.Command(ctx, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	err := cmd.Run()
-	result := Result{Args: args, Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode()}
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || ctx.Err() != nil) {
-		c.t.Fatalf("%v\n%v", errors.Join(err, ctx.Err()), result)
+	ended := make(chan error, 1)
+	var took time.Duration
+	go func() {
+		defer cancel()
+		began := time.Now()
+		err := cmd.Run()
+		took = Since(began)
+		if _, exited := errors.AsType[*exec.ExitError](err); err == nil || exited && ctx.Err() == nil {
+			ended <- nil
+		} else {
+			ended <- errors.Join(err, ctx.Err())
+		}
+	}()
+	return func() Result {
+		c.t.Helper()
+		err := <-ended
+		result := Result{Host: c.Host.Name(), Args: args, Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode(), Took: took}
+		if err != nil {
+			c.t.Fatalf("%v\n%v", err, result)
+		}
+		return result
 	}
-	return result
 }
 
 // Expect runs a command that must exit with the status.

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Step is one of start's steps, as it prints them.
+// Step is one of the steps of start or join, as it prints them.
 type Step struct {
 	Number, Of int
 	Title      string
@@ -34,21 +34,26 @@ func parseStep(line string) (step Step, ok bool) {
 	return step, true
 }
 
-// Interruption is a moment at which start is stopped, and how.
+// Interruption is a moment at which a command is stopped, and how.
 type Interruption struct {
+	// Command is bootstrap start, unless it is given.
+	Command []string
 	// Step chooses the step, and After is how far into it. The next step's beginning cuts that short.
 	Step  func(Step) bool
 	After time.Duration
-	// Cut takes the power, and leaves the host off. Otherwise start is killed.
+	// Cut takes the power, and leaves the host off. Otherwise the command is killed.
 	Cut bool
 }
 
-// Interrupt runs bootstrap start and stops it. It returns the step that was chosen.
+// Interrupt runs the command and stops it. It returns the step that was chosen.
 func (c *Cluster) Interrupt(at Interruption) Step {
 	c.t.Helper()
 	ctx, cancel := context.WithTimeout(c.t.Context(), commandTimeout)
 	defer cancel()
-	cmd := c.Host.Command(ctx, StartCommand()...)
+	if at.Command == nil {
+		at.Command = StartCommand()
+	}
+	cmd := c.Host.Command(ctx, at.Command...)
 	stderr, err := cmd.StderrPipe()
 	c.Must(err)
 	c.Must(cmd.Start())
@@ -72,12 +77,12 @@ func (c *Cluster) Interrupt(at Interruption) Step {
 	for range steps {
 	}
 	_ = cmd.Wait() // it was killed
-	// Status 1 is start's own failure. When the power goes, it may see its disk fail first.
+	// Status 1 is the command's own failure. When the power goes, it may see its disk fail first.
 	if !reached || !at.Cut && cmd.ProcessState.ExitCode() == 1 {
-		c.t.Fatalf("start ended before it could be interrupted (%v):\n%s", cmd.ProcessState, &printed)
+		c.t.Fatalf("%s ended before it could be interrupted (%v):\n%s", at.Command[1], cmd.ProcessState, &printed)
 	}
 	if !at.Cut {
-		c.Promptly("the killed start is gone", func(context.Context) error {
+		c.Promptly("the killed command is gone", func(context.Context) error {
 			if c.Try("pgrep", "-x", "bootstrap").Status == 0 {
 				return errors.New("it still runs")
 			}

@@ -39,7 +39,7 @@ func (c *Cluster) processes(ctx context.Context) ([]process, error) {
 	return all, err
 }
 
-// DaemonSetsServe is the condition that each of the four control-plane programs runs once, as the child of the
+// DaemonSetsServe is the condition that each of the four control-plane programs runs once on the host, as the child of the
 // baton in its DaemonSet pod's container. It asks the kernel and the kubelet, and takes Keelson's word for nothing.
 func (c *Cluster) DaemonSetsServe(ctx context.Context) error {
 	pods, err := c.Core.Pods(component.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "tier=control-plane"})
@@ -51,26 +51,28 @@ func (c *Cluster) DaemonSetsServe(ctx context.Context) error {
 		return err
 	}
 	for _, name := range component.ControlPlane() {
-		container := containerOf(name, pods.Items)
-		if container == "" {
+		containers := containersOf(name, pods.Items)
+		if len(containers) == 0 {
 			return fmt.Errorf("the DaemonSet %s has no pod with a running container", name)
 		}
 		copies := slices.DeleteFunc(slices.Clone(all), func(p process) bool { return p.name != processNames[name] })
 		if len(copies) != 1 {
-			return fmt.Errorf("%d copies of %s run", len(copies), name)
+			return fmt.Errorf("%d copies of %s run on %s", len(copies), name, c.Host.Name())
 		}
 		program := copies[0]
+		own := slices.IndexFunc(containers, func(id string) bool { return strings.Contains(program.cgroups, id) })
 		isItsBaton := func(p process) bool {
-			return p.pid == program.parent && p.name == "baton" && strings.Contains(p.cgroups, container)
+			return p.pid == program.parent && p.name == "baton" && strings.Contains(p.cgroups, containers[own])
 		}
-		if !strings.Contains(program.cgroups, container) || !slices.ContainsFunc(all, isItsBaton) {
-			return fmt.Errorf("%s is no child of the baton in its DaemonSet's container %s: it runs in %s", name, container, path.Base(program.cgroups))
+		if own < 0 || !slices.ContainsFunc(all, isItsBaton) {
+			return fmt.Errorf("%s on %s is no child of the baton in one of its DaemonSet's containers %.12s: it runs in %s",
+				name, c.Host.Name(), containers, path.Base(program.cgroups))
 		}
 	}
 	return nil
 }
 
-func containerOf(name component.Name, pods []corev1.Pod) string {
+func containersOf(name component.Name, pods []corev1.Pod) (running []string) {
 	for _, pod := range pods {
 		owner := metav1.GetControllerOf(&pod)
 		if owner == nil || owner.Kind != "DaemonSet" || owner.Name != string(name) || pod.DeletionTimestamp != nil {
@@ -78,11 +80,11 @@ func containerOf(name component.Name, pods []corev1.Pod) string {
 		}
 		for _, status := range pod.Status.ContainerStatuses {
 			if status.Name == string(name) && status.State.Running != nil {
-				return strings.TrimPrefix(status.ContainerID, "containerd://")
+				running = append(running, strings.TrimPrefix(status.ContainerID, "containerd://"))
 			}
 		}
 	}
-	return ""
+	return running
 }
 
 // Board returns a component's verdicts, and what each contender for its baton last wrote. The dead are among them.

@@ -3,14 +3,7 @@
 package cluster
 
 import (
-	"net/http"
-	"net/url"
 	"time"
-
-	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/e2e/lab"
 	"keelson.dev/keelson/internal/layout"
@@ -45,20 +38,4 @@ func (c *Cluster) StartKubeadm() {
 	c.t.Helper()
 	c.Must(c.Host.KubeadmInit(c.t.Context()))
 	c.Connect("https://" + c.Host.Address() + ":6443")
-}
-
-// Connect makes Core and Apps reach a server from inside the host, as its administrator. They have no rate limit.
-func (c *Cluster) Connect(server string) {
-	c.t.Helper()
-	kubeconfig, err := c.Host.ReadFile(c.t.Context(), layout.AdminKubeconfig)
-	c.Must(err)
-	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-	c.Must(err)
-	config.Host, config.Dial, config.QPS = server, c.Host.DialContext, -1
-	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
-	config.WarningHandler = rest.NoWarnings{}
-	c.Core, err = corev1.NewForConfig(config)
-	c.Must(err)
-	c.Apps, err = appsv1.NewForConfig(config)
-	c.Must(err)
 }

@@ -85,6 +85,8 @@ func (c *Cluster) WaitHealthy() {
 
 // Cause describes a problem that status should report.
 type Cause struct {
+	// Node, unless empty, is the problem's node or is named in its message.
+	Node string
 	// Component, unless empty, is the problem's component or is named in its message.
 	Component component.Name
 	// Message is a regular expression, in which letter case does not matter.
@@ -94,7 +96,8 @@ type Cause struct {
 func (cause Cause) matches(p Problem) bool {
 	about := cause.Component == "" || p.Component == cause.Component ||
 		p.Component == "" && strings.Contains(p.Message, string(cause.Component))
-	return about && regexp.MustCompile("(?is)"+cause.Message).MatchString(p.Message)
+	where := cause.Node == "" || p.Node == cause.Node || p.Node == "" && strings.Contains(p.Message, cause.Node)
+	return about && where && regexp.MustCompile("(?is)"+cause.Message).MatchString(p.Message)
 }
 
 // Diagnose waits until status exits with 1 and names every cause, and returns the problems that do.

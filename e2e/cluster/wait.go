@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -53,6 +54,33 @@ func (c *Cluster) poll(limit, longestPause time.Duration, what string, condition
 		case <-c.t.Context().Done():
 			c.t.Fatalf("stopped waiting until %s; last seen:\n%v", what, err)
 		}
+	}
+}
+
+// Throughout ends the story as soon as a condition fails to hold within a stretch of time. It shows that something does not happen.
+func (c *Cluster) Throughout(stretch time.Duration, what string, conditions ...Condition) {
+	c.t.Helper()
+	began := time.Now()
+	c.Within(stretch+patience, what, func(ctx context.Context) error {
+		if err := All(conditions...)(ctx); err != nil {
+			c.t.Fatalf("after %s it no longer holds that %s:\n%v", Since(began), what, err)
+		}
+		if time.Since(began) < stretch {
+			return fmt.Errorf("it has held for only %s", Since(began))
+		}
+		return nil
+	})
+}
+
+// All is the condition that each holds. They are asked in order, so the cheap ones should come first.
+func All(conditions ...Condition) Condition {
+	return func(ctx context.Context) error {
+		for _, condition := range conditions {
+			if err := condition(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 // The moments that a run measures.
 const (
 	toolExited = iota
+	allServe
 	firstPod
 	firstWrite
 	podAfterBoot
@@ -21,6 +22,7 @@ type run [moments]time.Duration
 
 var titles = [moments]string{
 	toolExited:   "blank host → the tool has exited",
+	allServe:     "blank host → it has exited, and every master votes and takes a write",
 	firstPod:     "blank host → it has exited, and a new ReplicaSet's pod is scheduled",
 	firstWrite:   "power-on → first write",
 	podAfterBoot: "power-on → a new ReplicaSet's pod is scheduled",

@@ -1,0 +1,138 @@
+//go:build linux
+
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+)
+
+const callInterval = 200 * time.Millisecond
+
+// Caller begins a write and then a read five times a second, and sends a request again once if its connection broke.
+//
+// Unlike a Writer it does not wait for earlier calls. So its pause is the time in which no write went through,
+// and not the time for which one unlucky request was kept waiting.
+type Caller struct {
+	c    *Cluster
+	name string
+	stop func()
+
+	mutex   sync.Mutex
+	calls   Calls
+	lastAck time.Time
+}
+
+// Calls is what a Caller has seen.
+type Calls struct {
+	Writes, Retried int
+	Failures        []string
+	LongestPause    time.Duration
+}
+
+func (calls Calls) String() string {
+	return fmt.Sprintf("%d writes acknowledged, %d requests sent twice, %d failed; longest time with no write: %s",
+		calls.Writes, calls.Retried, len(calls.Failures), rounded(calls.LongestPause))
+}
+
+// StartCaller returns a Caller once its first write is acknowledged.
+func (c *Cluster) StartCaller() *Caller {
+	c.t.Helper()
+	ctx, cancel := context.WithCancel(c.t.Context())
+	var running sync.WaitGroup
+	k := &Caller{c: c, name: unique("caller"), stop: func() { cancel(); running.Wait() }}
+	c.Eventually("the caller has its object", func(ctx context.Context) error {
+		_, err := c.Core.ConfigMaps(metav1.NamespaceDefault).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: k.name}}, metav1.CreateOptions{})
+		return ignore(err, apierrors.IsAlreadyExists)
+	})
+	k.lastAck = time.Now()
+	running.Go(func() {
+		for n, ticks := 0, time.Tick(callInterval); ; n++ {
+			select {
+			case <-ticks:
+				running.Go(func() { k.call(c.t.Context(), n) })
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	c.t.Cleanup(k.stop)
+	k.WaitForWrites(1)
+	return k
+}
+
+func (k *Caller) call(ctx context.Context, n int) {
+	client := k.c.Core.RESTClient()
+	write := client.Patch(types.MergePatchType).Body(fmt.Appendf(nil, `{"data":{"call":"%d"}}`, n))
+	if !k.send(ctx, "write", write) {
+		return
+	}
+	k.mutex.Lock()
+	k.calls.Writes++
+	k.calls.LongestPause, k.lastAck = max(k.calls.LongestPause, time.Since(k.lastAck)), time.Now()
+	k.mutex.Unlock()
+	k.send(ctx, "read", client.Get())
+}
+
+// send takes any answer of a server for final, and so too a time-out.
+func (k *Caller) send(ctx context.Context, kind string, request *rest.Request) (succeeded bool) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, 2*lookTimeout)
+	defer cancel()
+	request = request.Namespace(metav1.NamespaceDefault).Resource("configmaps").Name(k.name).MaxRetries(0)
+	err := request.Do(ctx).Error()
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	broken := err != nil && !answered && ctx.Err() == nil
+	if broken {
+		err = request.Do(ctx).Error()
+	}
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	if broken {
+		k.calls.Retried++
+	}
+	if err != nil {
+		k.calls.Failures = append(k.calls.Failures, fmt.Sprintf("%s at %s, after %s, retried %t: %v", kind, began.UTC().Format(time.StampMilli), Since(began), broken, err))
+	}
+	return err == nil
+}
+
+func (k *Caller) seen() Calls {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	calls := k.calls
+	calls.Failures = slices.Clone(calls.Failures)
+	return calls
+}
+
+// WaitForWrites returns when so many more writes have been acknowledged.
+func (k *Caller) WaitForWrites(n int) {
+	k.c.t.Helper()
+	before := k.seen().Writes
+	k.c.Within(time.Minute, fmt.Sprintf("the API acknowledges %d more writes", n), func(context.Context) error {
+		if calls := k.seen(); calls.Writes < before+n {
+			return fmt.Errorf("%v\n%v", calls, calls.Failures[max(0, len(calls.Failures)-3):])
+		}
+		return nil
+	})
+}
+
+// Finish stops the caller after one more write, waits for its open calls, and logs the figures.
+func (k *Caller) Finish() Calls {
+	k.c.t.Helper()
+	k.WaitForWrites(1)
+	k.stop()
+	calls := k.seen()
+	k.c.t.Logf("through the proxy of %s: %v", k.c.Host.Name(), calls)
+	return calls
+}
