@@ -49,12 +49,19 @@ func (b *Bundle) AddCluster(ctx context.Context, config *rest.Config) error {
 			b.addJSON(name, answer.Report)
 		}
 	}
+	for i := range cluster.Servers {
+		cluster.Servers[i].Sealed = nil
+	}
+	b.addJSON("membership/servers.json", cluster.Servers)
+	b.addJSON("membership/records.json", cluster.Records)
+	b.addJSON("membership/turns.json", cluster.Turns)
 	b.addObjects(ctx, client)
 
 	var reads errgroup.Group
 	reads.SetLimit(parallelLogs)
 	for _, pod := range cluster.Pods {
-		if _, isParent := checkpoint.ComponentOf(&pod); isParent || pod.Labels[checkpoint.ComponentLabel] != "" {
+		if _, isParent := checkpoint.ComponentOf(&pod); isParent || pod.Labels[checkpoint.ComponentLabel] != "" ||
+			pod.Labels[component.Label] == string(component.Controller) {
 			reads.Go(func() error { b.addLogs(ctx, client, pod); return nil })
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"debug/elf"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,9 +23,6 @@ import (
 	"keelson.dev/keelson/internal/store"
 )
 
-// startAgain reinstalls whatever a node's asset directory provides, and changes nothing else.
-const startAgain = "bootstrap start --asset-dir \"$ASSET_DIR\""
-
 // nodeHazards checks what every boot needs before any checkpoint can run.
 func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 	var hazards []Hazard
@@ -35,32 +31,26 @@ func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 	}
 	for _, file := range []string{n.Root.Path(layout.KubeletConfig), host.Resolve(n.HostRoot, kubelet.DropInPath)} {
 		if info, err := os.Stat(file); err != nil || info.Size() == 0 {
-			add(startAgain, "the kubelet's file %s is missing or empty", strings.TrimPrefix(file, string(n.HostRoot)))
+			add(n.reinstall(values), "the kubelet's file %s is missing or empty", strings.TrimPrefix(file, string(n.HostRoot)))
 		}
 	}
 	if links, _ := filepath.Glob(host.Resolve(n.HostRoot, "/etc/systemd/system") + "/*.wants/kubelet.service"); len(links) == 0 {
 		add("systemctl enable kubelet", "the kubelet is not set to start at boot")
 	}
 	if _, err := nodestate.EndpointsFile(n.Root).Read(); err != nil {
-		add(startAgain, "the proxy has no list of servers: %v", err)
+		add(n.reinstall(values), "the proxy has no list of servers: %v", err)
 	}
-	assigned, _ := net.InterfaceAddrs()
-	if !slices.ContainsFunc(assigned, func(a net.Addr) bool { return strings.HasPrefix(a.String(), values.Address.String()+"/") }) {
-		add("", "no interface has the node's address %s; give the machine that address back", values.Address)
-	}
-	if logs, _ := filepath.Glob(host.Resolve(n.HostRoot, layout.EtcdData+"/member/wal") + "/*.wal"); values.Etcd != nil && len(logs) == 0 {
-		add("", "etcd's log in %s is gone, and the member will not start without it", layout.EtcdData)
-	}
+	hazards = append(append(hazards, addressHazards(values)...), n.logHazards(values)...)
 	for _, problem := range credentials.Check(n.Root, values, time.Now()) {
 		if !problem.Renewable {
-			add(startAgain, "%s: %s", problem.Path, problem.Message)
+			add(n.reinstall(values), "%s: %s", problem.Path, problem.Message)
 		}
 	}
 	return append(hazards, n.shadows()...)
 }
 
 // sandboxHazards checks the image that every checkpoint's sandbox needs. A running one outlives its image.
-func (n Node) sandboxHazards(ctx context.Context, runtime *cri.Client) []Hazard {
+func (n Node) sandboxHazards(ctx context.Context, runtime *cri.Client, values nodestate.Node) []Hazard {
 	info, _ := runtime.Info(ctx)
 	image := info.SandboxImage
 	if image == "" {
@@ -73,7 +63,7 @@ func (n Node) sandboxHazards(ctx context.Context, runtime *cri.Client) []Hazard 
 	if present, err := runtime.HasImage(ctx, image); present || err != nil {
 		return nil
 	}
-	return []Hazard{{Message: "the sandbox image " + image + ", which every pod needs, is not on this node", Remedy: startAgain}}
+	return []Hazard{{Message: "the sandbox image " + image + ", which every pod needs, is not on this node", Remedy: n.reinstall(values)}}
 }
 
 // shadows finds a copy of a checkpoint among the static pods, such as an editor's backup. The kubelet would take either.
@@ -98,7 +88,7 @@ func (n Node) shadows() []Hazard {
 }
 
 // checkpointHazards checks that a component's proven checkpoint runs now, and would start again.
-func (n Node) checkpointHazards(ctx context.Context, runtime *cri.Client, state Component) []Hazard {
+func (n Node) checkpointHazards(ctx context.Context, runtime *cri.Client, values nodestate.Node, state Component) []Hazard {
 	var hazards []Hazard
 	add := func(remedy, format string, args ...any) {
 		hazards = append(hazards, Hazard{Component: state.Name, Message: fmt.Sprintf(format, args...), Remedy: remedy})
@@ -124,14 +114,14 @@ func (n Node) checkpointHazards(ctx context.Context, runtime *cri.Client, state 
 		if present, err := runtime.HasImage(ctx, container.Image); err != nil {
 			add("systemctl start containerd", "cannot tell whether the image %s is here: %v", container.Image, err)
 		} else if !present && strings.HasPrefix(container.Image, "localhost/keelson:") {
-			add(startAgain, "the checkpoint's image %s is not on this node", container.Image)
+			add(n.reinstall(values), "the checkpoint's image %s is not on this node", container.Image)
 		} else if !present {
 			add("ctr -n k8s.io images pull "+container.Image, "the checkpoint's image %s is not on this node", container.Image)
 		}
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if problem := n.mountProblem(volume.HostPath); problem != "" {
-			add(startAgain, "the checkpoint mounts %s, %s", volume.HostPath.Path, problem)
+			add(n.reinstall(values), "the checkpoint mounts %s, %s", volume.HostPath.Path, problem)
 		}
 	}
 	return hazards

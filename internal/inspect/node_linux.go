@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"reflect"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/etcd"
 	"keelson.dev/keelson/internal/kubelet"
@@ -51,16 +51,19 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 
-	report := Report{Version: FormatVersion, Node: values.Name, Hazards: n.nodeHazards(values), Kubelet: kubelet.StateOf(n.Root)}
-	report.Hazards = append(report.Hazards, n.sandboxHazards(ctx, runtime)...)
+	report := Report{Version: FormatVersion, Node: values.Name, Worker: !values.IsServer(), Kubelet: kubelet.StateOf(n.Root)}
+	report.Hazards = append(n.nodeHazards(values), n.sandboxHazards(ctx, runtime, values)...)
 	for _, name := range component.BootPath() {
-		if n.runs(values, name) {
+		if values.Runs(name) {
 			state := n.component(name)
 			report.Components = append(report.Components, state)
-			report.Hazards = append(report.Hazards, n.checkpointHazards(ctx, runtime, state)...)
+			report.Hazards = append(report.Hazards, n.checkpointHazards(ctx, runtime, values, state)...)
 		}
 	}
-	if values.Etcd != nil {
+	if report.Worker {
+		report.Remnants = n.remnants(values)
+	}
+	if values.Runs(component.Etcd) {
 		if report.Members, err = n.members(ctx); err != nil {
 			report.EtcdError = err.Error()
 		}
@@ -68,13 +71,21 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 	return report, nil
 }
 
-// runs goes by the node's credentials, which it has exactly for its role.
-func (n Node) runs(values nodestate.Node, name component.Name) bool {
-	if name == component.Etcd {
-		return values.Etcd != nil
+// remnants names what a worker has that only a server should.
+func (n Node) remnants(values nodestate.Node) []string {
+	var remnants []string
+	if credentials.HoldsKeys(n.Root) {
+		remnants = append(remnants, "the cluster's keys")
 	}
-	_, err := os.Stat(n.Root.Path(layout.Credentials(string(name))))
-	return err == nil || name == component.Checkpointer || name == component.Proxy || !board.Of(n.Root, name).View().LedgerLost
+	if values.Etcd != nil {
+		remnants = append(remnants, "etcd's data")
+	}
+	for _, name := range component.ControlPlane() {
+		if view := board.Of(n.Root, name).View(); view.Holder().Alive || view.Ledger.Proven != "" {
+			remnants = append(remnants, "its "+string(name))
+		}
+	}
+	return remnants
 }
 
 func (n Node) component(name component.Name) Component {

@@ -22,6 +22,9 @@ type Report struct {
 	Version    int         `json:"version"`
 	Node       string      `json:"node"`
 	Components []Component `json:"components"`
+	// Worker says that the node has no role, and Remnants name what it still has of an earlier one.
+	Worker   bool     `json:"worker,omitempty"`
+	Remnants []string `json:"remnants,omitempty"`
 	// Hazards are the reasons why the node might not boot from what is on its disk.
 	Hazards []Hazard `json:"hazards,omitempty"`
 	// Members is empty on a node with no etcd member, and when EtcdError is set.
@@ -63,6 +66,8 @@ type Hazard struct {
 	Component component.Name `json:"component,omitempty"`
 	Message   string         `json:"message"`
 	Remedy    string         `json:"remedy,omitempty"`
+	// Root marks the cause of whatever else is wrong with the component, or with none named, the node.
+	Root bool `json:"root,omitempty"`
 }
 
 // View returns the component's board, as far as a report has it.

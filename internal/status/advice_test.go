@@ -16,7 +16,7 @@ import (
 func TestRemedyRestoresTheTaint(t *testing.T) {
 	for _, tainted := range []bool{false, true} {
 		c := Cluster{MastersTainted: tainted, Servers: []roster.Server{{Name: "n1", Roles: []roster.Role{roster.ControlPlane}}}}
-		if remedy := c.membershipProblems("n1")[0].Remedy; strings.Contains(remedy, ":NoSchedule --overwrite") != tainted {
+		if remedy := c.membershipProblems()[0].Remedy; strings.Contains(remedy, ":NoSchedule --overwrite") != tainted {
 			t.Errorf("tainted %t: %s", tainted, remedy)
 		}
 	}

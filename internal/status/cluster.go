@@ -8,28 +8,35 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/turn"
 )
 
 // Cluster is what the API and the nodes said. The objects are those of kube-system.
 type Cluster struct {
 	Nodes       []corev1.Node
 	Servers     []roster.Server
+	Records     []admission.Record
+	Turns       turn.Record
 	DaemonSets  []appsv1.DaemonSet
 	Deployments []appsv1.Deployment
 	History     []appsv1.ControllerRevision
 	Pods        []corev1.Pod
 	// Missing names the objects that proof and status need and that do not exist.
 	Missing []string
+	// Damaged holds the cluster's own records that cannot be read.
+	Damaged []Problem
 	// Admission says why the control plane's pods could not be created now.
 	Admission *Problem
 	// KubeletSettings is the JSON that every kubelet should have. It is empty if the cluster does not say.
 	KubeletSettings string
 	// MastersTainted says that the stored configuration has controlPlane.schedulable: false.
 	MastersTainted bool
+	ExternalEtcd   bool
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -56,11 +63,13 @@ func Of(c Cluster) Status {
 			Message: object + " does not exist, and the checkpointer needs it to prove a new revision",
 		})
 	}
-	for _, name := range c.names() {
-		s.Problems = append(s.Problems, c.membershipProblems(name)...)
+	s.Problems = append(append(s.Problems, c.Damaged...), c.membershipProblems()...)
+	for _, name := range c.Names() {
 		s.addAnswer(c, name)
 	}
-	if len(c.Nodes) > 0 && !slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return !n.Spec.Unschedulable }) {
+	s.addMembers(c.Members())
+	s.Problems = append(s.Problems, c.controllerProblems()...)
+	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{
 			Node: c.Nodes[0].Name, Message: "every node is cordoned, as after a drain, so no workload can be scheduled", Remedy: "kubectl uncordon " + c.Nodes[0].Name,
 		})
@@ -74,8 +83,12 @@ func Of(c Cluster) Status {
 	return s
 }
 
-// names lists the Nodes, and the servers that should have one.
-func (c Cluster) names() []string {
+func (c Cluster) allCordoned() bool {
+	return len(c.Nodes) > 0 && !slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return !n.Spec.Unschedulable })
+}
+
+// Names lists the Nodes, and the servers that should have one.
+func (c Cluster) Names() []string {
 	var names []string
 	for _, node := range c.Nodes {
 		names = append(names, node.Name)
@@ -89,7 +102,7 @@ func (c Cluster) names() []string {
 
 func (s *Status) addAnswer(c Cluster, name string) {
 	roles := []roster.Role{}
-	if node := c.node(name); node != nil {
+	if node := c.Node(name); node != nil {
 		roles = roster.RolesOf(node)
 	}
 	answer, asked := c.Answers[name]
@@ -105,38 +118,16 @@ func (s *Status) addAnswer(c Cluster, name string) {
 		}
 	}
 	s.Nodes = append(s.Nodes, node)
-	s.Problems = append(s.Problems, Problem{
-		Node: name, Message: fmt.Sprintf("its state is unknown: %v; on the node itself, ask without the API", answer.Err), Remedy: "bootstrap status --local",
-	})
-}
-
-func (c Cluster) membershipProblems(name string) []Problem {
-	var problems []Problem
-	node := c.node(name)
-	for _, server := range c.Servers {
-		for _, role := range server.Roles {
-			label := fmt.Sprintf("kubectl label node %s %s=", name, role.Label())
-			if c.MastersTainted && role == roster.ControlPlane {
-				label += fmt.Sprintf(" && kubectl taint node %s %s:NoSchedule --overwrite", name, role.Label())
-			}
-			switch {
-			case server.Name != name:
-			case node == nil:
-				problems = append(problems, Problem{
-					Node: name, Message: "its Node was deleted, so its checkpoints serve; a kubelet registers again only when it is restarted, so run this on the node",
-					Remedy: fmt.Sprintf("systemctl restart kubelet && kubectl wait --for=create node/%s --timeout=2m && %s", name, label),
-				})
-			case !slices.Contains(roster.RolesOf(node), role):
-				problems = append(problems, Problem{Node: name, Message: "the label " + role.Label() + " was removed, so its checkpoints serve", Remedy: label})
-			}
-		}
+	problem, isDown := c.silence(name, answer.Err)
+	s.Problems = append(s.Problems, problem)
+	if isDown {
+		s.causes = append(s.causes, problem)
 	}
-	return problems
 }
 
 // podProblem finds what only the API knows: that a parent is missing, outdated or cannot start.
 func (c Cluster) podProblem(nodeName string, state inspect.Component) (Problem, bool) {
-	daemonSet, node := c.daemonSet(state.Name), c.node(nodeName)
+	daemonSet, node := c.daemonSet(state.Name), c.Node(nodeName)
 	if daemonSet == nil || node == nil || !roster.Runs(roster.RolesOf(node), state.Name) {
 		return Problem{}, false
 	}
@@ -181,7 +172,18 @@ func whyNotRunning(pod *corev1.Pod) (string, bool) {
 
 func (c Cluster) warnings() []Problem {
 	var warnings []Problem
+	for _, record := range c.Records {
+		if !slices.Contains(c.Names(), record.Name) && !record.Remove {
+			warnings = append(warnings, Problem{
+				Node: record.Name, Remedy: remove(record.Name),
+				Message: "it was admitted, and has no Node; finish its join or restart its kubelet, or if the machine is gone, free its name",
+			})
+		}
+	}
 	for _, node := range c.Nodes {
+		if node.Spec.Unschedulable && !c.allCordoned() {
+			warnings = append(warnings, Problem{Node: node.Name, Message: "it is cordoned, and gets no new workloads", Remedy: "bootstrap node uncordon " + node.Name})
+		}
 		for _, condition := range node.Status.Conditions {
 			pressure := slices.Contains([]corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure}, condition.Type)
 			if pressure && condition.Status == corev1.ConditionTrue || condition.Type == corev1.NodeReady && condition.Status != corev1.ConditionTrue {
@@ -209,7 +211,8 @@ func (c Cluster) warnings() []Problem {
 	return warnings
 }
 
-func (c Cluster) node(name string) *corev1.Node {
+// Node returns the Node of that name, or nil.
+func (c Cluster) Node(name string) *corev1.Node {
 	if i := slices.IndexFunc(c.Nodes, func(n corev1.Node) bool { return n.Name == name }); i >= 0 {
 		return &c.Nodes[i]
 	}

@@ -3,12 +3,14 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/etcd"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/turn"
 )
 
 // OfNode judges one node by its own report, with no API.
@@ -21,6 +23,7 @@ func OfNode(report inspect.Report) Status {
 		}
 	}
 	s.addNode(report, roles, Cluster{})
+	s.addMembers(report.Members)
 	for i, state := range report.Components {
 		for _, contender := range state.View().Contenders {
 			s.Nodes[0].Components[i].Contenders = append(s.Nodes[0].Components[i].Contenders,
@@ -34,12 +37,19 @@ func OfNode(report inspect.Report) Status {
 // addNode adds what follows from one node's report. The cluster, which may be empty, explains further.
 func (s *Status) addNode(report inspect.Report, roles []roster.Role, cluster Cluster) {
 	node := Node{Name: report.Node, Roles: roles}
+	// A root cause comes first, and its remedy is also that of what follows from it.
+	for _, hazard := range report.Hazards {
+		if hazard.Root {
+			s.Problems = append(s.Problems, hazardProblem(report.Node, hazard))
+			s.causes = append(s.causes, hazardProblem(report.Node, hazard))
+		}
+	}
 	for _, state := range report.Components {
 		served := componentOf(state)
 		node.Components = append(node.Components, served)
 		if problem, found := cluster.diagnose(report.Node, state, served); found {
 			problem.Node, problem.Component = report.Node, string(state.Name)
-			s.Problems = append(s.Problems, problem)
+			s.addEffect(problem)
 		}
 	}
 	s.Nodes = append(s.Nodes, node)
@@ -47,21 +57,31 @@ func (s *Status) addNode(report inspect.Report, roles []roster.Role, cluster Clu
 	s.Warnings = append(s.Warnings, kubeletWarnings(report.Node, report.Kubelet, cluster.KubeletSettings)...)
 	s.RebootSafe = s.RebootSafe && report.RebootSafe()
 	for _, hazard := range report.Hazards {
-		s.Problems = append(s.Problems, Problem{
-			Node: report.Node, Component: string(hazard.Component), Message: "not safe to reboot: " + hazard.Message, Remedy: hazard.Remedy,
-		})
-	}
-	if report.EtcdError != "" {
-		s.Problems = append(s.Problems, Problem{Node: report.Node, Component: string(component.Etcd), Message: report.EtcdError})
-	}
-	if len(s.Etcd.Members) == 0 && len(report.Members) > 0 {
-		s.Etcd = Etcd{Members: report.Members, Tolerates: etcd.Tolerates(report.Members)}
-		for _, member := range report.Members {
-			if !member.Healthy {
-				s.Problems = append(s.Problems, Problem{Node: member.Name, Component: string(component.Etcd), Message: "the member is not healthy: " + member.Problem})
-			}
+		if !hazard.Root {
+			s.Problems = append(s.Problems, hazardProblem(report.Node, hazard))
 		}
 	}
+	// A learner lists no members.
+	if report.EtcdError != "" && !cluster.isLearner(report.Node) {
+		s.addEffect(Problem{Node: report.Node, Component: string(component.Etcd), Message: report.EtcdError})
+	}
+	if len(report.Remnants) > 0 && roster.Find(cluster.Servers, report.Node) == nil {
+		s.Problems = append(s.Problems, Problem{Node: report.Node, Message: "it is a worker, and still has " + strings.Join(report.Remnants, ", ")})
+	}
+}
+
+func hazardProblem(node string, hazard inspect.Hazard) Problem {
+	return Problem{Node: node, Component: string(hazard.Component), Message: "not safe to reboot: " + hazard.Message, Remedy: hazard.Remedy}
+}
+
+// addEffect adds a problem that may follow from a root cause, and then has that one's remedy.
+func (s *Status) addEffect(problem Problem) {
+	for _, cause := range s.causes {
+		if cause.Node == problem.Node && (cause.Component == "" || cause.Component == problem.Component) {
+			problem.Remedy = cause.Remedy
+		}
+	}
+	s.Problems = append(s.Problems, problem)
 }
 
 func componentOf(state inspect.Component) Component {
@@ -90,6 +110,13 @@ func (c Cluster) diagnose(node string, state inspect.Component, served Component
 		}
 		return Problem{Message: message + changedData(state) + "; " + standing, Remedy: c.wayBack(state), Log: failure.Log}, true
 	}
+	if where := c.failedElsewhere(node, state); where != "" {
+		problem := Problem{Message: fmt.Sprintf("revision %s is not tried here, since it stood down on %s; %s", note.Revision, where, standing)}
+		if back := c.wayBack(state); back != retry(state) {
+			problem.Remedy = back
+		}
+		return problem, true
+	}
 	if problem, found := c.podProblem(node, state); found {
 		problem.Message += "; " + standing
 		return problem, true
@@ -109,6 +136,20 @@ func (c Cluster) diagnose(node string, state inspect.Component, served Component
 		return Problem{Message: fmt.Sprintf("revision %s is about to be tried, and waits for %s", note.Revision, cmp.Or(note.WaitingFor, "the checkpointer"))}, true
 	}
 	return Problem{}, false
+}
+
+// failedElsewhere names the server on which the revision that waits here has stood down, or returns "".
+func (c Cluster) failedElsewhere(node string, state inspect.Component) string {
+	wanted := turn.Turn{Node: node, Component: state.Name, Revision: state.Note.Revision}
+	if wanted.Revision == state.Ledger.Proven || wanted.Revision == state.View().Holder().Revision || slices.Contains(c.Turns.Failed, wanted) {
+		return ""
+	}
+	for _, failed := range c.Turns.Failed {
+		if failed.Component == wanted.Component && failed.Revision == wanted.Revision && roster.Find(c.Servers, failed.Node) != nil {
+			return failed.Node
+		}
+	}
+	return ""
 }
 
 const pullSecretsAdvice = "a checkpoint has no imagePullSecrets, and from 1.35 the kubelet denies it an image that was pulled with them; " +

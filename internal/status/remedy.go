@@ -12,6 +12,8 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/pkg/config"
 )
 
 // Reapply restores whatever of the stored configuration is missing from the cluster.
@@ -36,11 +38,32 @@ func (c Cluster) wayBack(state inspect.Component) string {
 	case len(commands) > 0:
 	case proven != nil && state.Note.Obstacle == "":
 		// The template is the one that worked, so all that is left is to try again.
-		commands = append(commands, kubectl+" delete pod "+state.Note.Pod)
+		commands = append(commands, retry(state))
 	default:
 		commands = append(commands, component.Undo(state.Name))
 	}
 	return strings.Join(commands, " && ")
+}
+
+func retry(state inspect.Component) string { return kubectl + " delete pod " + state.Note.Pod }
+
+func remove(node string) string { return "bootstrap node remove " + node + " --yes" }
+
+// replace returns the commands that free a lost machine's name, and print the one that joins it again.
+func replace(node string, roles []roster.Role) string {
+	command := remove(node) + " && bootstrap token create"
+	if len(roles) > 0 {
+		command += " --role " + RoleWord(roles[0])
+	}
+	return command + " --node " + node
+}
+
+// RoleWord returns a role as the command line and the configuration spell it.
+func RoleWord(role roster.Role) string {
+	if role == roster.APIServer {
+		return string(config.RoleAPI)
+	}
+	return string(role)
 }
 
 // mountsWhole reports whether the checkpoint's copy has every key under its own name, and so can restore the object.

@@ -49,7 +49,7 @@ func (c Cluster) Rollout(components []string, stuck map[string]string) Rollout {
 
 // IsOff reports whether a node is silent, both to the cluster and to the one who asks.
 func (c Cluster) IsOff(name string) bool {
-	node := c.node(name)
+	node := c.Node(name)
 	return node != nil && c.Answers[name].Err != nil && slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
 		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown
 	})

@@ -20,6 +20,9 @@ type Status struct {
 	Warnings []Problem `json:"warnings"`
 	Etcd     Etcd      `json:"etcd"`
 	Nodes    []Node    `json:"nodes"`
+
+	// causes are the problems that explain others.
+	causes []Problem
 }
 
 // Problem is one thing that is wrong.

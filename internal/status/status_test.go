@@ -31,9 +31,9 @@ type master struct {
 const api = 3 // the API server's place on the boot path
 
 func healthy() *master {
-	m := &master{report: inspect.Report{Version: inspect.FormatVersion, Node: "n1", Members: []etcd.Member{{Name: "n1", Healthy: true}}}}
+	m := &master{report: inspect.Report{Version: inspect.FormatVersion, Node: "n1", Members: []etcd.Member{{ID: 1, Name: "n1", Healthy: true}}}}
 	m.Nodes = []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n1", Labels: map[string]string{roster.ControlPlane.Label(): ""}}}}
-	m.Servers = []roster.Server{{Name: "n1", Roles: []roster.Role{roster.ControlPlane}}}
+	m.Servers = []roster.Server{{Name: "n1", Roles: []roster.Role{roster.ControlPlane}, Member: &roster.Member{ID: 1, Voter: true}}}
 	for _, name := range component.BootPath() {
 		object := metav1.ObjectMeta{Name: string(name), Namespace: component.Namespace, Labels: labels(name, "good")}
 		m.DaemonSets = append(m.DaemonSets, appsv1.DaemonSet{ObjectMeta: object})
@@ -48,6 +48,11 @@ func healthy() *master {
 			},
 		})
 	}
+	m.DaemonSets = append(m.DaemonSets, appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: string(component.Controller)}})
+	m.Pods = append(m.Pods, corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "controller", Labels: labels(component.Controller, "good")}, Spec: corev1.PodSpec{NodeName: "n1"},
+		Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	})
 	m.api = &m.report.Components[api]
 	return m
 }
@@ -94,7 +99,7 @@ func TestHealthyClusterAsJSON(t *testing.T) {
 	}
 	for _, want := range []string{
 		`"healthy":true,"rebootSafe":true,"problems":[]`,
-		`"etcd":{"members":[{"name":"n1","learner":false,"healthy":true}],"tolerates":0}`,
+		`"etcd":{"members":[{"id":"1","name":"n1","learner":false,"healthy":true}],"tolerates":0}`,
 		`"nodes":[{"name":"n1","roles":["control-plane"],"components":[`,
 		`{"name":"etcd","servedBy":"daemonset","revision":"aaa","checkpoint":"aaa","ready":true}`,
 	} {
@@ -145,8 +150,13 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"cordoned":       {spoil: func(m *master) { m.Nodes[0].Spec.Unschedulable = true }, message: "cordoned", remedy: "kubectl uncordon n1"},
 		"still on trial": {spoil: func(m *master) { m.api.Contenders[0].Revision = "bbb" }, message: "bbb is on trial"},
 		"dead holder":    {spoil: func(m *master) { m.api.Contenders[0].Running = false }, message: "nobody serves"},
-		"etcd alarm":     {spoil: func(m *master) { m.report.Members[0] = etcd.Member{Name: "n1", Problem: "NOSPACE"} }, message: "NOSPACE"},
+		"etcd alarm":     {spoil: func(m *master) { m.report.Members[0] = etcd.Member{ID: 1, Name: "n1", Problem: "NOSPACE"} }, message: "NOSPACE"},
 		"hazard":         {spoil: func(m *master) { m.report.Hazards = []inspect.Hazard{{Message: "no image"}} }, message: "no image", unsafe: true},
+		"deleted controller": {
+			spoil:   func(m *master) { m.DaemonSets = m.DaemonSets[:len(m.DaemonSets)-1] },
+			message: "no node can join", remedy: status.Reapply,
+		},
+		"unready controller": {spoil: func(m *master) { m.Pods[len(m.Pods)-1].Status.Conditions = nil }, message: "pod controller is not ready"},
 		"silent node": {
 			spoil:   func(m *master) { m.Answers = map[string]status.Answer{"n1": {Err: errors.New("timed out")}} },
 			message: "unknown: timed out", remedy: "bootstrap status --local", unsafe: true,

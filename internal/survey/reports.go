@@ -21,33 +21,31 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
+	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/status"
 )
 
 const (
-	parallelNodes = 16
+	parallelNodes = 64
 	reportTimeout = 8 * time.Second
+	// briefTimeout is for a node that is not ready. It outlasts a report that waits for a dead etcd member.
+	briefTimeout = 4 * time.Second
 )
 
-func (s *Surveyor) reports(ctx context.Context, c status.Cluster) map[string]status.Answer {
+// Reports asks the named nodes, all at once.
+func (s *Surveyor) Reports(ctx context.Context, c status.Cluster, names []string) map[string]status.Answer {
 	answers := map[string]status.Answer{}
-	names := map[string]bool{}
-	for _, server := range c.Servers {
-		names[server.Name] = true
-	}
-	for _, node := range c.Nodes {
-		names[node.Name] = true
-	}
 	var mutex sync.Mutex
 	var asking errgroup.Group
 	asking.SetLimit(parallelNodes)
-	for name := range names {
+	for _, name := range names {
 		asking.Go(func() error {
-			report, err := s.report(ctx, name, c.Pods)
-			if err != nil {
+			report, err := s.report(ctx, name, c)
+			if err != nil && s.isLocal(name) {
 				// A webhook or a deleted Node can bar the way through the API to the very machine that asks.
-				if local, localErr := (inspect.Node{}).Report(ctx); localErr == nil && local.Node == name && s.isLocal() {
+				if local, localErr := (inspect.Node{}).Report(ctx); localErr == nil {
 					report, err = local, nil
 				}
 			}
@@ -61,8 +59,11 @@ func (s *Surveyor) reports(ctx context.Context, c status.Cluster) map[string]sta
 	return answers
 }
 
-// isLocal reports whether the surveyed cluster is the one that this machine belongs to.
-func (s *Surveyor) isLocal() bool {
+// isLocal reports whether this machine is the node of that name, in the surveyed cluster.
+func (s *Surveyor) isLocal(name string) bool {
+	if values, err := nodestate.NodeFile("").Read(); err != nil || values.Name != name {
+		return false
+	}
 	authority, err := os.ReadFile(layout.PKI + "/ca.crt")
 	trusted := s.config.CAData
 	if s.config.CAFile != "" {
@@ -71,11 +72,15 @@ func (s *Surveyor) isLocal() bool {
 	return err == nil && len(authority) > 0 && bytes.Contains(trusted, authority)
 }
 
-func (s *Surveyor) report(ctx context.Context, node string, pods []corev1.Pod) (inspect.Report, error) {
+func (s *Surveyor) report(ctx context.Context, node string, c status.Cluster) (inspect.Report, error) {
 	var report inspect.Report
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	timeout := reportTimeout
+	if !kube.IsReady(c.Node(node)) {
+		timeout = briefTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	output, err := s.Ask(ctx, node, pods, "report")
+	output, err := s.Ask(ctx, node, c.Pods, "report")
 	if err == nil {
 		err = json.Unmarshal(output, &report)
 	}
@@ -104,6 +109,8 @@ func (s *Surveyor) Ask(ctx context.Context, node string, pods []corev1.Pod, subc
 		var output bytes.Buffer
 		if err = s.exec(ctx, pod.Name, command, &output); err == nil {
 			return output.Bytes(), nil
+		} else if ctx.Err() != nil {
+			break
 		}
 	}
 	return nil, err

@@ -13,9 +13,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/proof"
-	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
@@ -33,6 +34,11 @@ func New(config *rest.Config) (*Surveyor, error) {
 	return &Surveyor{config: config, client: client}, err
 }
 
+// Through returns a surveyor that uses a connection which is already made.
+func Through(server kube.Server) *Surveyor {
+	return &Surveyor{config: server.Config, client: server.Interface}
+}
+
 // Status looks at the cluster afresh. A cluster that cannot be asked is not healthy.
 func (s *Surveyor) Status(ctx context.Context) status.Status {
 	cluster, err := s.Gather(ctx)
@@ -44,6 +50,22 @@ func (s *Surveyor) Status(ctx context.Context) status.Status {
 
 // Gather reads the API's objects and every node's report.
 func (s *Surveyor) Gather(ctx context.Context) (status.Cluster, error) {
+	var missing []string
+	var refusal *status.Problem
+	var checks sync.WaitGroup
+	checks.Go(func() { missing = s.missing(ctx) })
+	checks.Go(func() { refusal = s.admission(ctx) })
+	c, err := s.Objects(ctx)
+	checks.Wait()
+	if err != nil {
+		return c, err
+	}
+	c.Missing, c.Admission, c.Answers = missing, refusal, s.Reports(ctx, c, c.Names())
+	return c, nil
+}
+
+// Objects reads what the API itself holds, and asks no node.
+func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 	var c status.Cluster
 	core, apps, all := s.client.CoreV1(), s.client.AppsV1(), metav1.ListOptions{}
 	var reads errgroup.Group
@@ -68,7 +90,7 @@ func (s *Surveyor) Gather(ctx context.Context) (status.Cluster, error) {
 		c.History = list.Items
 		return err
 	})
-	reads.Go(func() (err error) { c.Servers, err = s.servers(ctx); return err })
+	reads.Go(func() error { return s.readMembership(ctx, &c) })
 	reads.Go(func() error {
 		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
 			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
@@ -78,28 +100,19 @@ func (s *Surveyor) Gather(ctx context.Context) (status.Cluster, error) {
 	reads.Go(func() error {
 		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, render.ConfigMapName, metav1.GetOptions{}); err == nil {
 			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
-			c.MastersTainted = err == nil && !cfg.ControlPlane.Schedulable
+			if err == nil {
+				c.MastersTainted, c.ExternalEtcd = !cfg.ControlPlane.Schedulable, cfg.Etcd.Placement == config.External
+				return nil
+			}
+		}
+		if published, err := core.ConfigMaps(component.Namespace).Get(ctx, admission.InfoName, metav1.GetOptions{}); err == nil {
+			info, _ := admission.DecodeInfo(published)
+			c.MastersTainted, c.ExternalEtcd = info.TaintedMasters, info.ExternalEtcd
 		}
 		return nil
 	})
-	reads.Go(func() error { c.Missing = s.missing(ctx); return nil })
-	reads.Go(func() error { c.Admission = s.admission(ctx); return nil })
-	if err := reads.Wait(); err != nil {
-		return c, err
-	}
-	c.Answers = s.reports(ctx, c)
-	return c, nil
-}
-
-// servers returns nothing if the roster is gone, which only costs an explanation.
-func (s *Surveyor) servers(ctx context.Context) ([]roster.Server, error) {
-	configMap, err := s.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, roster.ConfigMapName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return roster.Decode(configMap)
+	err := reads.Wait()
+	return c, err
 }
 
 func (s *Surveyor) missing(ctx context.Context) []string {
