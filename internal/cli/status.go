@@ -66,13 +66,16 @@ func printStatus(out io.Writer, s status.Status) error {
 	yesNo := map[bool]string{true: "yes", false: "no"}
 	fmt.Fprintf(&text, "Healthy:      %s\nReboot-safe:  %s\n", yesNo[s.Healthy], yesNo[s.RebootSafe])
 	if len(s.Etcd.Members) > 0 {
-		healthy := 0
+		healthy, learners := 0, ""
 		for _, member := range s.Etcd.Members {
 			if member.Healthy {
 				healthy++
 			}
+			if member.Learner {
+				learners += "; " + member.Name + " is a learner"
+			}
 		}
-		fmt.Fprintf(&text, "etcd:         %d of %d members healthy; tolerates the loss of %d\n", healthy, len(s.Etcd.Members), s.Etcd.Tolerates)
+		fmt.Fprintf(&text, "etcd:         %d of %d members healthy; tolerates the loss of %d%s\n", healthy, len(s.Etcd.Members), s.Etcd.Tolerates, learners)
 	}
 	if len(s.Nodes) > 0 {
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)

@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"keelson.dev/keelson/internal/nodeops"
+	"keelson.dev/keelson/internal/progress"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
+)
+
+func nodeCommand() *cobra.Command {
+	command := &cobra.Command{Use: "node", Short: "Promote, demote, drain or remove a machine"}
+	command.AddCommand(promoteCommand(), safeToStopCommand(),
+		operationCommand((*nodeops.Operator).Demote, &cobra.Command{
+			Use:   "demote NODE",
+			Short: "Make a master a worker, and wipe its keys",
+			Long: `Make a master a worker: take away its etcd member, its etcd data and its copy of the cluster's keys.
+
+It is refused, with nothing changed, if the cluster could not bear it.`,
+		}),
+		operationCommand((*nodeops.Operator).Remove, &cobra.Command{
+			Use:   "remove NODE",
+			Short: "Take a machine out of the cluster, living or dead, and free its name",
+			Long: `Take a machine out of the cluster, living or dead, and free its name.
+
+A living one is drained and demoted first. It is refused, with nothing changed, if the cluster could not bear it.`,
+		}),
+		operationCommand((*nodeops.Operator).Drain, &cobra.Command{
+			Use:   "drain NODE",
+			Short: "Cordon a node and evict its pods, within their disruption budgets",
+			Long: `Cordon a node and evict its pods, within their disruption budgets.
+
+It asks first only if a pod has no controller, or has an emptyDir. The control plane goes on running.`,
+		}),
+		operationCommand((*nodeops.Operator).Uncordon, &cobra.Command{Use: "uncordon NODE", Short: "Let a node have new pods again"}),
+	)
+	command.AddCommand(localNodeCommands()...)
+	return command
+}
+
+func oneNode(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one node, not %d", len(args))
+	}
+	if len(validation.IsDNS1123Subdomain(args[0])) > 0 {
+		return fmt.Errorf("%q cannot be the name of a node", args[0])
+	}
+	return nil
+}
+
+// roleFlag is the value of promote's --role.
+type roleFlag roster.Role
+
+func (r *roleFlag) String() string { return status.RoleWord(roster.Role(*r)) }
+func (r *roleFlag) Type() string   { return "role" }
+
+func (r *roleFlag) Set(value string) error {
+	for _, role := range []roster.Role{roster.ControlPlane, roster.APIServer, roster.Etcd} {
+		if value == string(role) || value == status.RoleWord(role) {
+			*r = roleFlag(role)
+			return nil
+		}
+	}
+	return errors.New("want control-plane, api or etcd")
+}
+
+func promoteCommand() *cobra.Command {
+	role := roleFlag(roster.ControlPlane)
+	command := operationCommand(func(o *nodeops.Operator, ctx context.Context, name string) (*nodeops.Plan, error) {
+		return o.Promote(ctx, name, roster.Role(role))
+	}, &cobra.Command{
+		Use:   "promote NODE [--role ROLE]",
+		Short: "Make a worker a master, and wait until it serves",
+		Long: `Make a worker a master, and wait until it serves.
+
+This sets the role's label, which is all that it takes. The node gets the cluster's keys.`,
+	})
+	command.Flags().Var(&role, "role", "control-plane, api or etcd")
+	return command
+}
+
+type planner func(*nodeops.Operator, context.Context, string) (*nodeops.Plan, error)
+
+func operationCommand(plan planner, command *cobra.Command) *cobra.Command {
+	output, credentials := outputFlag(command), kubeconfigFlag(command)
+	yes := command.Flags().BoolP("yes", "y", false, "do not ask first")
+	dryRun := command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
+	timeout := command.Flags().Duration("timeout", 10*time.Minute, "how long to wait")
+	command.Args = oneNode
+	command.RunE = func(command *cobra.Command, args []string) error {
+		api, err := connect(credentials, *timeout)
+		if err != nil {
+			return err
+		}
+		operator := nodeops.New(api, progress.New(command.ErrOrStderr()))
+		began := time.Now()
+		planning, cancel := context.WithTimeout(command.Context(), *timeout)
+		defer cancel()
+		planned, err := plan(operator, planning, args[0])
+		// The time that a person takes to answer does not count.
+		left := *timeout - time.Since(began)
+		if err == nil && !*dryRun {
+			if err = confirm(command, *yes || planned.Question == "", planned.Question); err == nil {
+				ctx, cancel := context.WithTimeout(command.Context(), left)
+				defer cancel()
+				err = operator.Run(ctx, planned)
+			}
+		}
+		if output.isJSON() {
+			return errors.Join(err, printJSON(command.OutOrStdout(), operationReportOf(args[0], planned, *dryRun, err)))
+		} else if err != nil {
+			return err
+		}
+		printNotes(command.ErrOrStderr(), planned.Notes)
+		if *dryRun {
+			_, err = fmt.Fprintf(command.OutOrStdout(), "would %s\n", strings.Join(planned.Steps(), "\nwould "))
+		} else {
+			_, err = fmt.Fprintln(command.OutOrStdout(), planned.Outcome)
+		}
+		return err
+	}
+	return command
+}
+
+// operationReport is the JSON of the commands that change a node.
+type operationReport struct {
+	Node   string   `json:"node"`
+	Done   bool     `json:"done"`
+	DryRun bool     `json:"dryRun"`
+	Steps  []string `json:"steps"`
+	Notes  []string `json:"notes"`
+	Error  string   `json:"error,omitempty"`
+	// Remedy is set with some refusals.
+	Remedy string `json:"remedy,omitempty"`
+}
+
+func operationReportOf(node string, plan *nodeops.Plan, dryRun bool, err error) operationReport {
+	report := operationReport{Node: node, Done: err == nil && !dryRun, DryRun: dryRun, Steps: []string{}, Notes: []string{}}
+	if plan != nil {
+		report.Steps, report.Notes = plan.Steps(), append(report.Notes, plan.Notes...)
+	}
+	if err != nil {
+		report.Error = err.Error()
+	}
+	if refusal, refused := errors.AsType[*nodeops.Refusal](err); refused {
+		report.Remedy = refusal.Remedy
+	}
+	return report
+}
+
+func printNotes(remarks io.Writer, notes []string) {
+	for _, note := range notes {
+		fmt.Fprintln(remarks, "note:", note)
+	}
+}
+
+func safeToStopCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "safe-to-stop NODE",
+		Short: "Say whether the cluster would go on serving without a machine",
+		Long:  "Say whether the cluster would go on serving without a machine.\nThe exit status is 0 only if it would. Nothing is changed.",
+		Args:  oneNode,
+	}
+	output, credentials := outputFlag(command), kubeconfigFlag(command)
+	timeout := command.Flags().Duration("timeout", time.Minute, "how long to wait for answers")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		api, err := connect(credentials, *timeout)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
+		defer cancel()
+		verdict, err := nodeops.New(api, progress.New(command.ErrOrStderr())).SafeToStop(ctx, args[0])
+		if err != nil {
+			verdict.Reason = err.Error()
+		}
+		switch {
+		case output.isJSON():
+			err = errors.Join(err, printJSON(command.OutOrStdout(), verdict))
+		case err != nil:
+		case verdict.Safe:
+			printNotes(command.ErrOrStderr(), verdict.Notes)
+			_, err = fmt.Fprintf(command.OutOrStdout(), "%s is safe to stop.\n", verdict.Node)
+		default:
+			printNotes(command.ErrOrStderr(), verdict.Notes)
+			_, err = fmt.Fprintln(command.OutOrStdout(), status.Problem{Message: verdict.Node + " is not safe to stop: " + verdict.Reason, Remedy: verdict.Remedy})
+		}
+		if err == nil && !verdict.Safe {
+			return errReported
+		}
+		return err
+	}
+	return command
+}
