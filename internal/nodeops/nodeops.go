@@ -18,7 +18,6 @@ import (
 type Progress interface {
 	Begin(number, of int, title string)
 	Detail(text string)
-	Note(text string)
 	End(err error)
 }
 
