@@ -16,8 +16,6 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-
-	"keelson.dev/keelson/internal/version"
 )
 
 // BinDir is where the image holds its programs.
@@ -50,7 +48,7 @@ func Assemble(programs Programs) (*Image, error) {
 		RootFS:       v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{layer.Digest}},
 		Config: v1.Config{
 			Env:    []string{"PATH=" + BinDir},
-			Labels: map[string]string{"org.opencontainers.image.version": version.Version},
+			Labels: map[string]string{"org.opencontainers.image.version": programs.version()},
 		},
 	})
 	if err != nil {
@@ -68,11 +66,13 @@ func Assemble(programs Programs) (*Image, error) {
 // ID returns the digest by which a CRI runtime identifies the image.
 func (i *Image) ID() string { return i.config.Digest.String() }
 
+func (i *Image) name() string { return i.programs.Image() }
+
 // WriteArchive writes the image as a tar file of the OCI layout.
 func (i *Image) WriteArchive(w io.Writer) error {
 	entry := i.manifest.Descriptor
 	entry.Platform = &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
-	entry.Annotations = map[string]string{"io.containerd.image.name": version.Image(), "org.opencontainers.image.ref.name": version.Version}
+	entry.Annotations = map[string]string{"io.containerd.image.name": i.name(), "org.opencontainers.image.ref.name": i.programs.version()}
 	index, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{entry}})
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func writeLayer(w io.Writer, programs Programs) error {
 			return err
 		}
 	}
-	for _, name := range names {
+	for _, name := range programs.names() {
 		file, err := os.Open(programs.Path(name))
 		if err != nil {
 			return err

@@ -13,7 +13,6 @@ import (
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
-	"keelson.dev/keelson/internal/version"
 )
 
 // unsynced names the images that were being fetched during one boot.
@@ -38,7 +37,7 @@ type installer struct {
 	progress func(string)
 }
 
-// Ensure makes the runtime hold the upstream images, the sandbox image and this build's node image, all on disk.
+// Ensure makes the runtime hold the upstream images, the sandbox image and the programs' node image, all on disk.
 // progress, which may be nil, is called by one goroutine at a time.
 func Ensure(ctx context.Context, client *cri.Client, programs Programs, upstreamImages []string, progress func(string)) (changed bool, err error) {
 	image, err := Assemble(programs)
@@ -70,12 +69,12 @@ func Present(ctx context.Context, client *cri.Client, programs Programs) (bool, 
 	if err != nil {
 		return false, err
 	}
-	found, _, err := client.Image(ctx, version.Image())
+	found, _, err := client.Image(ctx, programs.Image())
 	if err != nil {
 		return false, err
 	}
 	earlier, err := installer{}.readRecord()
-	return err == nil && found.ID == image.ID() && !slices.Contains(earlier.Images, version.Image()), err
+	return err == nil && found.ID == image.ID() && !slices.Contains(earlier.Images, image.name()), err
 }
 
 // DiscardUnsynced removes the images that an interrupted Ensure may have left damaged.
@@ -130,7 +129,7 @@ func (in installer) ensure(ctx context.Context, image *Image, upstream []string)
 func (in installer) missing(ctx context.Context, image *Image, upstream []string, earlier unsynced) ([]string, error) {
 	var fetch []string
 	for _, name := range distinct(upstream) {
-		if name == "" || name == version.Image() {
+		if name == "" || name == image.name() {
 			continue
 		}
 		_, found, err := in.runtime.Image(ctx, name)
@@ -141,15 +140,15 @@ func (in installer) missing(ctx context.Context, image *Image, upstream []string
 			fetch = append(fetch, name)
 		}
 	}
-	found, _, err := in.runtime.Image(ctx, version.Image())
+	found, _, err := in.runtime.Image(ctx, image.name())
 	switch {
 	case err != nil:
 		return nil, err
 	// An import names the image before it unpacks it, so an interrupted one is repeated.
-	case found.ID != image.ID() || slices.Contains(earlier.Images, version.Image()):
-		return append(fetch, version.Image()), nil
+	case found.ID != image.ID() || slices.Contains(earlier.Images, image.name()):
+		return append(fetch, image.name()), nil
 	case !found.Pinned:
-		return fetch, in.store.pin(ctx, version.Image())
+		return fetch, in.store.pin(ctx, image.name())
 	}
 	return fetch, nil
 }
@@ -160,7 +159,7 @@ func (in installer) fetch(ctx context.Context, image *Image, images []string) er
 	var group sync.WaitGroup
 	for i, name := range images {
 		group.Go(func() {
-			if name == version.Image() {
+			if name == image.name() {
 				in.progress("loading " + name)
 				if errs[i] = load(ctx, in.runtime, in.store, image); errs[i] != nil {
 					// It may be named and not unpacked, which the next run would take for present.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/cri"
-	"keelson.dev/keelson/internal/version"
 )
 
 // Load imports the node image into the containerd at endpoint and pins it. Only Ensure makes that durable.
@@ -49,18 +48,18 @@ func load(ctx context.Context, runtime imageRuntime, store imageStore, image *Im
 	// containerd names the directory after the snapshotter that pods use.
 	_, snapshotter, _ := strings.Cut(dir, "io.containerd.snapshotter.v1.")
 	if err := store.importImage(ctx, image, snapshotter); err != nil {
-		return fmt.Errorf("cannot load %s: %w", version.Image(), err)
+		return fmt.Errorf("cannot load %s: %w", image.name(), err)
 	}
 	// CRI learns of the image by an event and then rewrites its labels, so the pin must come after that.
 	wait, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	for {
-		if found, _, err := runtime.Image(wait, version.Image()); err == nil && found.ID == image.ID() {
-			return store.pin(ctx, version.Image())
+		if found, _, err := runtime.Image(wait, image.name()); err == nil && found.ID == image.ID() {
+			return store.pin(ctx, image.name())
 		}
 		select {
 		case <-wait.Done():
-			return fmt.Errorf("waiting for containerd to list %s after its import: %w", version.Image(), wait.Err())
+			return fmt.Errorf("waiting for containerd to list %s after its import: %w", image.name(), wait.Err())
 		case <-time.After(20 * time.Millisecond):
 		}
 	}

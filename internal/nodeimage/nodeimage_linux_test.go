@@ -64,7 +64,7 @@ func TestArchiveIsReproducibleAndConsistent(t *testing.T) {
 }
 
 func TestFindSaysWhatIsWrong(t *testing.T) {
-	for dir, want := range map[string]string{t.TempDir(): "lacks baton, checkpointer, proxy", assemble(t, "text").programs.Dir: "proxy is not a Linux program"} {
+	for dir, want := range map[string]string{t.TempDir(): "lacks baton, checkpointer, controller, proxy", assemble(t, "text").programs.Dir: "proxy is not a Linux program"} {
 		if _, err := find(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -136,7 +136,7 @@ func TestSandboxImageIsPinnedAndHasItsOwnAdvice(t *testing.T) {
 		t.Errorf("%v, %+v", err, runtime.images)
 	}
 	in.sandbox = "absent"
-	if err := in.fetch(t.Context(), nil, []string{"absent"}); err == nil || strings.Contains(err.Error(), "images.registry") || !strings.Contains(err.Error(), "sandbox_image") {
+	if err := in.fetch(t.Context(), assemble(t, "a"), []string{"absent"}); err == nil || strings.Contains(err.Error(), "images.registry") || !strings.Contains(err.Error(), "sandbox_image") {
 		t.Errorf("got %v", err)
 	}
 }

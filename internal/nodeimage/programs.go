@@ -3,6 +3,7 @@
 package nodeimage
 
 import (
+	"cmp"
 	"context"
 	"debug/elf"
 	"fmt"
@@ -20,10 +21,30 @@ import (
 )
 
 // Programs is the directory that holds the image's programs.
-type Programs struct{ Dir string }
+type Programs struct {
+	Dir string
+	// Version and Names are this build's when empty. A cluster of another version may have other programs.
+	Version string
+	Names   []string
+}
 
 // names lists the programs in the order in which the image holds them.
-var names = []string{"baton", "checkpointer", "proxy"}
+var names = []string{"baton", "checkpointer", "controller", "proxy"}
+
+// Repository is the node image's name without its tag.
+const Repository = "localhost/keelson"
+
+func (p Programs) version() string { return cmp.Or(p.Version, version.Version) }
+
+func (p Programs) names() []string {
+	if len(p.Names) > 0 {
+		return slices.Sorted(slices.Values(p.Names))
+	}
+	return names
+}
+
+// Image returns the name of the image that the programs make.
+func (p Programs) Image() string { return Repository + ":" + p.version() }
 
 // Path returns the file of one program.
 func (p Programs) Path(name string) string { return filepath.Join(p.Dir, name) }
@@ -114,11 +135,11 @@ func checkVersion(path string) error {
 	return nil
 }
 
-// InstallBaton puts baton where this build's pods mount it from.
+// InstallBaton puts baton where the pods of its version mount it from.
 func InstallBaton(root layout.Root, programs Programs) error {
 	data, err := os.ReadFile(programs.Path("baton"))
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(root.Path(layout.BatonDir(version.Version), "baton"), data, 0o755)
+	return durable.WriteFile(root.Path(layout.BatonDir(programs.version()), "baton"), data, 0o755)
 }
