@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,28 +13,42 @@ import (
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
 	"keelson.dev/keelson/pkg/render"
+	"keelson.dev/keelson/pkg/selfhost"
 )
 
 func checkCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "check",
-		Short: "Say whether this host is ready for start, and change nothing",
-		Long: `Say whether this host is ready for start, and change nothing.
+		Use:   "check [HOST[:PORT][,...] --token T]",
+		Short: "Say whether this host is ready for start or join, and change nothing",
+		Long: `Say whether this host is ready for start or join, and change nothing.
 
-Each check is ok, handled by start, a warning or a failure. Only a failure makes the exit status 1.
-With neither --asset-dir nor --config, the host is checked for the default cluster.`,
-		Args: cobra.NoArgs,
+Each check is ok, handled by start and join, a warning or a failure. Only a failure makes the exit status 1.
+Given join's arguments, the host is checked for that cluster and the token's role, and the servers' ports
+are tried. With no arguments and neither --asset-dir nor --config, it is checked for the default cluster.`,
+		Args: cobra.MaximumNArgs(1),
 	}
 	assetDir := command.Flags().String("asset-dir", "", "check for the cluster that was rendered into this directory")
 	file := command.Flags().String("config", "", "check for the cluster in this file, or - for standard input")
-	command.MarkFlagsMutuallyExclusive("asset-dir", "config")
+	var join selfhost.JoinOptions
+	command.Flags().StringVar(&join.Token, "token", "", "check for the cluster and the role of this join token")
+	command.MarkFlagsMutuallyExclusive("asset-dir", "config", "token")
 	output := outputFlag(command)
-	command.RunE = func(command *cobra.Command, _ []string) error {
-		want, err := checkedCluster(command, *assetDir, *file)
-		if err != nil {
-			return err
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		var findings []preflight.Finding
+		switch {
+		case len(args) == 0 && join.Token != "":
+			return usagef("--token needs the cluster's addresses, as in join")
+		case len(args) == 0:
+			findings, err = checkHost(command, *assetDir, *file)
+		case *assetDir != "" || *file != "":
+			return usagef("give either a running cluster's addresses, or --asset-dir or --config")
+		default:
+			join.Addresses = strings.Split(args[0], ",")
+			findings, err = selfhost.CheckJoin(command.Context(), join)
 		}
-		findings := preflight.Judge(preflight.Observe(command.Context(), want), want)
+		if err != nil {
+			return blameInput(err)
+		}
 		if output.isJSON() {
 			err = printJSON(command.OutOrStdout(), struct {
 				Ready    bool                `json:"ready"`
@@ -49,6 +64,19 @@ With neither --asset-dir nor --config, the host is checked for the default clust
 		return err
 	}
 	return command
+}
+
+// checkHost also tries the servers' ports, if the host is a node already.
+func checkHost(command *cobra.Command, assetDir, file string) ([]preflight.Finding, error) {
+	want, err := checkedCluster(command, assetDir, file)
+	if err != nil {
+		return nil, err
+	}
+	findings := preflight.Judge(preflight.Observe(command.Context(), want), want)
+	if endpoints, err := nodestate.EndpointsFile("").Read(); err == nil && want.Claimed {
+		findings = append(findings, preflight.Reach(command.Context(), nodestate.Node{Address: want.Address}, endpoints)...)
+	}
+	return findings, nil
 }
 
 // checkedCluster says what to check for. With no asset directory, a node is taken to belong to the cluster that is meant.
@@ -81,7 +109,7 @@ func checkedCluster(command *cobra.Command, assetDir, file string) (preflight.Wa
 		ServiceRanges:     cfg.Network.ServiceCIDRs,
 	}
 	if claimed {
-		want.Address = node.Address
+		want.Address, want.Ports = node.Address, preflight.PortsOf(node.Runs)
 	}
 	return want, nil
 }

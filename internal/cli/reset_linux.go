@@ -26,6 +26,7 @@ and upstream's images, and it never crosses a mount point or follows a link.`,
 		question: "Remove every pod, key and all etcd data from this machine?",
 		done:     "This machine is blank.",
 		run:      reset.Run,
+		warnings: reset.Warnings,
 	})
 }
 
@@ -33,6 +34,8 @@ and upstream's images, and it never crosses a mount point or follows a link.`,
 type teardown struct {
 	question, done string
 	run            func(context.Context, reset.Options) (reset.Report, error)
+	// warnings may be nil.
+	warnings func(context.Context) []string
 }
 
 func teardownCommand(command *cobra.Command, t teardown) *cobra.Command {
@@ -48,6 +51,13 @@ func teardownCommand(command *cobra.Command, t teardown) *cobra.Command {
 		if os.Geteuid() != 0 {
 			return errors.New(command.Name() + " needs root\n  run it again with sudo")
 		}
+		var warnings []string
+		if t.warnings != nil {
+			warnings = t.warnings(command.Context())
+		}
+		for _, warning := range warnings {
+			command.PrintErrln("warning:", warning)
+		}
 		options := reset.Options{DryRun: *dryRun}
 		if !*dryRun {
 			if err := confirm(command, *yes, t.question); err != nil {
@@ -60,6 +70,7 @@ func teardownCommand(command *cobra.Command, t teardown) *cobra.Command {
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
 		report, err := t.run(ctx, options)
+		report.Warnings = warnings
 		if output.isJSON() {
 			return errors.Join(err, printJSON(command.OutOrStdout(), report))
 		}

@@ -51,24 +51,15 @@ If the command fails or is cut short, running it again finishes the same cluster
 		options.Progress = progress.New(command.ErrOrStderr())
 		began := time.Now()
 		result, err := selfhost.Start(command.Context(), options)
-		switch {
-		case errors.As(err, new(*selfhost.InputError)):
-			return usageError{err}
-		case err != nil:
-			return err
-		case output.isJSON():
-			return printJSON(command.OutOrStdout(), result)
+		if err != nil {
+			return blameInput(err)
 		}
-		_, err = fmt.Fprint(command.OutOrStdout(), describeStart(result, time.Since(began)))
-		return err
+		return printResult(command, output, result, describeStart(result, time.Since(began)))
 	}
 	return command
 }
 
 func describeStart(result selfhost.Result, took time.Duration) string {
-	if len(result.Planned) > 0 {
-		return fmt.Sprintf("This machine can become node %s at %s. The remaining steps would be:\n  %s\n", result.Node, result.Address, strings.Join(result.Planned, "\n  "))
-	}
 	text := fmt.Sprintf("The cluster is self-hosted on %s (%s) and safe to reboot, after %.0fs.\n  export KUBECONFIG=%s\n", result.Node, result.Address, took.Seconds(), result.Kubeconfig)
 	if len(result.Skipped) > 0 {
 		text += "These manifests were left out. Mend them, and run the same command again:\n  " + strings.Join(result.Skipped, "\n  ") + "\n"

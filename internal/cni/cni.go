@@ -86,7 +86,7 @@ func Install(ctx context.Context, nodeName string, address netip.Addr) error {
 			return durable.WriteFile(layout.CNIConfig, data, 0o644)
 		}
 		slog.Info("waiting for the Node's pod ranges", "node", nodeName, "error", err)
-		if !wake.Pause(ctx, time.Second) {
+		if !wake.Pause(ctx, 250*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

@@ -74,6 +74,17 @@ func (n Network) Choose(address netip.Addr, iface string, ipv6 bool) (Choice, er
 	return choice, nil
 }
 
+// ChooseSource picks the address from which the kernel sends to the cluster, or a lasting one of the same interface.
+func (n Network) ChooseSource(source, cluster netip.Addr) (Choice, error) {
+	var iface string
+	if i := slices.IndexFunc(n.Addresses, func(a InterfaceAddress) bool { return a.Address == source }); i >= 0 && n.Addresses[i].Fleeting {
+		source, iface = netip.Addr{}, n.Addresses[i].Interface
+	}
+	choice, err := n.Choose(source, iface, cluster.Is6())
+	choice.Reason = "which has the route to " + cluster.String()
+	return choice, err
+}
+
 func (n Network) choose(address netip.Addr, iface string, ipv6 bool) (InterfaceAddress, string, error) {
 	refuse := func(format string, args ...any) (InterfaceAddress, string, error) {
 		return InterfaceAddress{}, "", fmt.Errorf("%s\n  this host has %s\n  choose one with --address or --interface", fmt.Sprintf(format, args...), n.describe())

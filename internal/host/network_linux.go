@@ -19,6 +19,22 @@ func ChooseAddress(address netip.Addr, iface string, ipv6 bool) (Choice, error) 
 	return network.Choose(address, iface, ipv6)
 }
 
+// ChooseAddressToward picks the address from which this machine reaches a server. It sends no packet.
+func ChooseAddressToward(server netip.Addr) (Choice, error) {
+	routes, err := netlink.RouteGet(server.AsSlice())
+	if err == nil && (len(routes) == 0 || routes[0].Src == nil) {
+		err = errors.New("no address of this host leads there")
+	}
+	if err != nil {
+		return Choice{}, fmt.Errorf("there is no route to the server at %s: %w\n  a node must reach the servers at their own addresses", server, err)
+	}
+	network, err := ReadNetwork()
+	if err != nil {
+		return Choice{}, err
+	}
+	return network.ChooseSource(toAddr(routes[0].Src), server)
+}
+
 // ReadNetwork asks the kernel for its interfaces, addresses and routes.
 func ReadNetwork() (network Network, err error) {
 	// The kernel abandons a listing when a pod comes or goes in the middle of it.

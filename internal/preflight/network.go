@@ -11,7 +11,7 @@ import (
 )
 
 // ownProcesses are the cluster's programs as the kernel names them, in at most 15 characters.
-var ownProcesses = []string{"baton", "bootstrap", "checkpointer", "proxy", "etcd", "kube-apiserver", "kube-controller", "kube-scheduler", "kube-proxy", "kubelet"}
+var ownProcesses = []string{"baton", "bootstrap", "checkpointer", "controller", "proxy", "etcd", "kube-apiserver", "kube-controller", "kube-scheduler", "kube-proxy", "kubelet"}
 
 func judgePorts(f Facts, w Want) Finding {
 	if f.Listeners == nil {

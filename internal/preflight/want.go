@@ -39,25 +39,26 @@ type Port struct {
 
 // ServerPorts returns the ports of a master, with or without an etcd member.
 func ServerPorts(etcd bool) []Port {
-	ports := []Port{
-		{layout.APIPort, "the API server", true},
-		{layout.KubeletPort, "the kubelet", true},
-		{10248, "the kubelet", false},
-		{10249, "kube-proxy", false},
-		{10256, "kube-proxy", false},
-		{layout.ProxyEtcdPort, "Keelson's proxy", false},
-		{layout.ProxyAPIPort, "Keelson's proxy", false},
-		{layout.ProxyHealthPort, "Keelson's proxy", false},
-		{layout.CheckpointerPort, "the checkpointer", false},
-		{layout.ControllerManagerPort, "the controller manager", false},
-		{layout.SchedulerPort, "the scheduler", false},
-	}
-	if etcd {
-		ports = append(ports, Port{layout.EtcdClientPort, "etcd", true}, Port{layout.EtcdPeerPort, "etcd", true}, Port{layout.EtcdMetricsPort, "etcd", false})
+	return PortsOf(func(name component.Name) bool { return etcd || name != component.Etcd })
+}
+
+// PortsOf returns the ports of a node that runs some of the boot path.
+func PortsOf(runs func(component.Name) bool) []Port {
+	ports := []Port{{layout.KubeletPort, "the kubelet", true}, {10248, "the kubelet", false}, {10249, "kube-proxy", false}, {10256, "kube-proxy", false}}
+	own := map[component.Name][]Port{
+		component.Checkpointer: {{layout.CheckpointerPort, "the checkpointer", false}},
+		component.Proxy: {
+			{layout.ProxyEtcdPort, "Keelson's proxy", false}, {layout.ProxyAPIPort, "Keelson's proxy", false}, {layout.ProxyHealthPort, "Keelson's proxy", false},
+		},
+		component.Etcd:      {{layout.EtcdClientPort, "etcd", true}, {layout.EtcdPeerPort, "etcd", true}, {layout.EtcdMetricsPort, "etcd", false}},
+		component.APIServer: {{layout.APIPort, "the API server", true}},
+		// Keelson's controller runs wherever the controller manager does.
+		component.ControllerManager: {{layout.ControllerManagerPort, "the controller manager", false}, {layout.ControllerPort, "Keelson's controller", true}},
+		component.Scheduler:         {{layout.SchedulerPort, "the scheduler", false}},
 	}
 	for _, name := range component.BootPath() {
-		if etcd || name != component.Etcd {
-			ports = append(ports, Port{name.ReadinessPort(), "the baton of " + string(name), false})
+		if runs(name) {
+			ports = append(append(ports, own[name]...), Port{name.ReadinessPort(), "the baton of " + string(name), false})
 		}
 	}
 	slices.SortFunc(ports, func(a, b Port) int { return a.Number - b.Number })

@@ -14,6 +14,8 @@ type Report struct {
 	Actions []string `json:"actions"`
 	// Left holds what was deliberately or unavoidably left in place, each with its reason.
 	Left []string `json:"left"`
+	// Warnings holds what the function of that name said beforehand.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // run is one operation under way.

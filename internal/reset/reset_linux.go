@@ -14,7 +14,6 @@ import (
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodeimage"
-	"keelson.dev/keelson/internal/version"
 )
 
 // nfTables are those of kube-proxy and flannel.
@@ -107,9 +106,8 @@ func (r *run) removeImages(ctx context.Context, client *cri.Client) error {
 	if err != nil {
 		return err
 	}
-	repository := strings.TrimSuffix(version.Image(), version.Version)
 	for _, image := range images {
-		if i := slices.IndexFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, repository) }); i >= 0 {
+		if i := slices.IndexFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, nodeimage.Repository+":") }); i >= 0 {
 			if err := r.do("remove the image "+image.Tags[i], func() error { return client.RemoveImage(ctx, image.ID) }); err != nil {
 				return err
 			}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
@@ -43,7 +45,32 @@ func Restart(ctx context.Context, options Options) (Report, error) {
 	return r.Report, err
 }
 
-func (r *run) restart(ctx context.Context, systemd services, runtime podRuntime) (err error) {
+// WhileStopped kills some pods, and makes a change before the kubelet can start them again.
+func WhileStopped(ctx context.Context, runtime *cri.Client, chosen func(cri.Pod) bool, change func() error) error {
+	systemd, err := host.ConnectSystemd(ctx)
+	if err != nil {
+		return err
+	}
+	defer systemd.Close()
+	return newRun(Options{}).restartAround(ctx, systemd, somePods{runtime, chosen}, change)
+}
+
+// somePods is a runtime that shows only the chosen pods.
+type somePods struct {
+	podRuntime
+	chosen func(cri.Pod) bool
+}
+
+func (s somePods) Pods(ctx context.Context) ([]cri.Pod, error) {
+	pods, err := s.podRuntime.Pods(ctx)
+	return slices.DeleteFunc(pods, func(pod cri.Pod) bool { return !s.chosen(pod) }), err
+}
+
+func (r *run) restart(ctx context.Context, systemd services, runtime podRuntime) error {
+	return r.restartAround(ctx, systemd, runtime, func() error { return nil })
+}
+
+func (r *run) restartAround(ctx context.Context, systemd services, runtime podRuntime, change func() error) (err error) {
 	pods, err := runtime.Pods(ctx)
 	if err != nil {
 		return fmt.Errorf("%w\n  nothing was changed; first: systemctl restart containerd", err)
@@ -59,10 +86,11 @@ func (r *run) restart(ctx context.Context, systemd services, runtime podRuntime)
 	}
 	return r.do("kill "+count(len(pods), "pod"), func() error {
 		left, err := killPods(ctx, runtime)
-		if err == nil {
-			r.leavePods(left)
+		if err != nil {
+			return err
 		}
-		return err
+		r.leavePods(left)
+		return change()
 	})
 }
 

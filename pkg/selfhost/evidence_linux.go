@@ -15,10 +15,10 @@ import (
 const evidenceLines = 10
 
 // evidence shows the log of the first component that nobody serves, after a wait has run out.
-func (s *starter) evidence(ctx context.Context, names []component.Name) string {
+func (o *operation) evidence(ctx context.Context, names []component.Name) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer cancel()
-	pods, err := s.runtime.Pods(ctx)
+	pods, err := o.runtime.Pods(ctx)
 	if err != nil {
 		return "\n  " + err.Error()
 	}
@@ -29,7 +29,7 @@ func (s *starter) evidence(ctx context.Context, names []component.Name) string {
 		var text strings.Builder
 		for _, pod := range pods {
 			if container, found := pod.Container(string(name)); found && pod.Ready && pod.Namespace == component.Namespace {
-				status, _ := s.runtime.Container(ctx, container.ID)
+				status, _ := o.runtime.Container(ctx, container.ID)
 				lines, _ := cri.LastLines(root, status.LogPath, evidenceLines)
 				fmt.Fprintf(&text, "\n  the log of pod %s: %s%s", pod.Name, status.Message, quoted(lines))
 			}

@@ -40,29 +40,32 @@ func (s *starter) check(ctx context.Context) error {
 			return &InputError{err}
 		}
 	}
-	claimed, err := s.identify()
-	if err != nil {
+	if err := s.identify(); err != nil {
 		return err
 	}
 	s.result.Node, s.result.Address, s.result.Kubeconfig = s.node.Name, s.node.Address, s.assets.Path(render.AdminKubeconfig)
 
 	cfg := s.assets.Config
 	s.want = preflight.Want{
-		KubernetesVersion: cfg.KubernetesVersion, Ports: preflight.ServerPorts(s.node.Etcd != nil), Claimed: claimed,
+		KubernetesVersion: cfg.KubernetesVersion, Ports: preflight.ServerPorts(s.node.Etcd != nil), Claimed: s.claimed,
 		Provider: string(cfg.Network.Provider), Address: s.node.Address, ManifestDir: s.PodManifestPath,
 		PodRanges: cfg.Network.PodCIDRs, ServiceRanges: cfg.Network.ServiceCIDRs,
 	}
 	s.facts = preflight.Observe(ctx, s.want)
-	findings := preflight.Judge(s.facts, s.want)
+	return s.heed(preflight.Judge(s.facts, s.want))
+}
+
+// heed shows the warnings, and returns the failures.
+func (o *operation) heed(findings []preflight.Finding) error {
 	for _, finding := range preflight.Only(findings, preflight.Warning) {
-		s.Progress.Note("warning: " + finding.Message)
+		o.progress.Note("warning: " + finding.Message)
 	}
 	return preflight.Err(findings)
 }
 
 // install claims the machine first, so that whatever follows is known to be this cluster's.
 func (s *starter) install(ctx context.Context) error {
-	if err := nodestate.NodeFile(root).Write(s.node); err != nil {
+	if err := s.claim(); err != nil {
 		return err
 	}
 	if _, err := nodestate.EndpointsFile(root).Read(); err != nil {
@@ -121,7 +124,7 @@ func (s *starter) loadImages(ctx context.Context) error {
 			images = append(images, cfg.Image(name))
 		}
 	}
-	_, err := nodeimage.Ensure(ctx, s.runtime, s.programs, slices.Compact(images), s.Progress.Detail)
+	_, err := nodeimage.Ensure(ctx, s.runtime, s.programs, slices.Compact(images), s.progress.Detail)
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/embedded"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/nodestate"
@@ -16,41 +17,68 @@ import (
 	"keelson.dev/keelson/pkg/render"
 )
 
-// identify decides who this machine is. It reports whether an earlier run has already claimed it for this cluster.
-func (s *starter) identify() (claimed bool, err error) {
+// identify decides who this machine is.
+func (s *starter) identify() error {
 	authority, err := s.assets.Authority(render.CA)
 	if err != nil {
-		return false, &InputError{err}
+		return &InputError{err}
 	}
-	cluster := pki.Fingerprint(authority.Cert)
-	s.node, err = nodestate.NodeFile(root).Read()
+	cfg, cluster := s.assets.Config, pki.Fingerprint(authority.Cert)
+	if err := s.readClaim(); err != nil {
+		return err
+	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		s.node, err = s.newNode(cluster)
-	case err != nil:
+	case !s.claimed:
+		err = s.newFounder(cluster)
 	case s.node.Cluster != cluster:
 		err = errors.New("this machine belongs to another cluster, whose CA is not the one in " + s.AssetDir +
 			"\n  use that cluster's asset directory, or erase the machine's part in it: bootstrap reset")
+	case !isFounder(s.node, cfg.Etcd.External != nil):
+		err = fmt.Errorf("this machine is node %s of a cluster that already runs, and start would found another"+
+			"\n  to finish or check its joining: bootstrap join ADDRESS-OF-A-MASTER", s.node.Name)
 	default:
-		claimed, err = true, s.confirmNode()
+		err = s.confirmNode(s.Node, cfg.Nodes)
 	}
 	if err != nil {
-		return claimed, err
+		return err
 	}
-	names := s.assets.Config.SharedNames()
-	if claimed && s.finished() {
+	names := cfg.SharedNames()
+	if s.claimed && s.finished() {
 		// The asset directory may be older than the cluster's configuration.
 		names = union(s.node.SharedNames, names)
-	} else if claimed {
-		choice, err := host.ChooseAddress(s.node.Address, "", s.node.Address.Is6())
-		if err != nil {
-			return claimed, err
-		}
-		s.node.OtherAddresses = choice.Others
 	}
 	s.node.SharedNames = names
-	_, err = kubeletAddresses(s.node, len(s.assets.Config.Network.PodCIDRs) > 1)
-	return claimed, err
+	_, err = kubeletAddresses(s.node, len(cfg.Network.PodCIDRs) > 1)
+	return err
+}
+
+// isFounder tells the node that start made from one that joined, or that has since lost its role or its first member.
+func isFounder(node nodestate.Node, externalEtcd bool) bool {
+	if len(node.Components) > 0 {
+		return false
+	}
+	if node.Etcd == nil {
+		return externalEtcd
+	}
+	// The founding member learns its ID only after it has run. Any other is told it beforehand.
+	return !node.Etcd.Removed && (node.Etcd.HasRun || node.Etcd.ID == 0)
+}
+
+func (o *operation) readClaim() (err error) {
+	if o.node, err = nodestate.NodeFile(root).Read(); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	o.claimed = err == nil
+	return err
+}
+
+// claim writes the node's values. Its role and its member are the checkpointer's, which may have changed them just now.
+func (o *operation) claim() error {
+	file := nodestate.NodeFile(root)
+	if current, err := file.Read(); err == nil {
+		o.node.Components, o.node.Etcd = current.Components, current.Etcd
+	}
+	return file.Write(o.node)
 }
 
 func union(have, more []string) []string {
@@ -69,41 +97,57 @@ func kubeletAddresses(node nodestate.Node, dualStack bool) ([]netip.Addr, error)
 	return []netip.Addr{node.Address, node.OtherAddresses[other]}, nil
 }
 
-func (s *starter) newNode(cluster string) (nodestate.Node, error) {
+func (s *starter) newFounder(cluster string) error {
 	cfg := s.assets.Config
-	declared, err := s.declaration()
+	declared, listed, err := declaration(s.Node.Name, cfg.Nodes)
 	if err != nil {
-		return nodestate.Node{}, err
+		return err
 	}
-	address, iface := s.Node.Address, s.Node.Interface
-	if !address.IsValid() && iface == "" {
-		if address = declared.Address; !address.IsValid() {
-			iface = cmp.Or(declared.Interface, cfg.Network.Interface)
-		}
+	if listed && declared.Role != config.RoleControlPlane {
+		return &InputError{fmt.Errorf("this machine is node %s, whose role is %s, and a cluster starts on a control-plane node", declared.Name, declared.Role)}
 	}
-	ipv6 := cfg.Network.ServiceCIDRs[0].Addr().Is6()
-	choice, err := host.ChooseAddress(address, iface, ipv6)
-	if err != nil {
-		return nodestate.Node{}, err
-	}
-	if choice.Address.Is6() != ipv6 {
-		return nodestate.Node{}, &InputError{fmt.Errorf("the address %s is not of the family of the first Service range, %s", choice.Address, cfg.Network.ServiceCIDRs[0])}
-	}
-	node := nodestate.Node{
-		Cluster: cluster, Name: declared.Name, Address: choice.Address, OtherAddresses: choice.Others,
-		AltNames: slices.Concat(declared.AltNames, s.Node.AltNames), Zone: cmp.Or(s.Node.Zone, declared.Zone),
+	declared.Interface = cmp.Or(declared.Interface, cfg.Network.Interface)
+	if err := s.newNode(cluster, s.Node, declared, cfg.Network.ServiceCIDRs[0], netip.Addr{}); err != nil {
+		return err
 	}
 	if cfg.Etcd.External == nil {
-		node.Etcd = &nodestate.Member{InitialCluster: node.Name + "=" + embedded.PeerURL(node)}
+		s.node.Etcd = &nodestate.Member{InitialCluster: s.node.Name + "=" + embedded.PeerURL(s.node)}
 	}
-	s.Progress.Note(fmt.Sprintf("node %s, using %s on %s, %s", node.Name, node.Address, choice.Interface, choice.Reason))
-	return node, nil
+	return nil
+}
+
+// newNode takes each value from the options, else from the declaration. The last resort for the address
+// is the route to the server, or the default route when there is no server yet.
+func (o *operation) newNode(cluster string, options NodeOptions, declared config.Node, services netip.Prefix, server netip.Addr) (err error) {
+	address, iface := options.Address, options.Interface
+	if !address.IsValid() && iface == "" {
+		if address = declared.Address; !address.IsValid() {
+			iface = declared.Interface
+		}
+	}
+	var choice host.Choice
+	if !address.IsValid() && iface == "" && server.IsValid() {
+		choice, err = host.ChooseAddressToward(server)
+	} else {
+		choice, err = host.ChooseAddress(address, iface, services.Addr().Is6())
+	}
+	if err != nil {
+		return err
+	}
+	if choice.Address.Is6() != services.Addr().Is6() {
+		return &InputError{fmt.Errorf("the address %s is not of the family of the first Service range, %s", choice.Address, services)}
+	}
+	o.node = nodestate.Node{
+		Cluster: cluster, Name: declared.Name, Address: choice.Address, OtherAddresses: choice.Others,
+		AltNames: slices.Concat(declared.AltNames, options.AltNames), Zone: cmp.Or(options.Zone, declared.Zone),
+	}
+	o.progress.Note(fmt.Sprintf("node %s, using %s on %s, %s", o.node.Name, o.node.Address, choice.Interface, choice.Reason))
+	return nil
 }
 
 // declaration returns this machine's entry among the configuration's nodes, or one with only a name.
-func (s *starter) declaration() (config.Node, error) {
-	cfg, name := s.assets.Config, s.Node.Name
-	for _, declared := range cfg.Nodes {
+func declaration(name string, nodes []config.Node) (declared config.Node, listed bool, err error) {
+	for _, declared := range nodes {
 		if name == "" && declared.Address.IsValid() {
 			if _, err := host.ChooseAddress(declared.Address, "", declared.Address.Is6()); err == nil {
 				name = declared.Name
@@ -111,40 +155,46 @@ func (s *starter) declaration() (config.Node, error) {
 		}
 	}
 	if name == "" {
-		var err error
 		if name, err = host.DefaultNodeName(); err != nil {
-			return config.Node{}, err
+			return config.Node{}, false, err
 		}
 	}
-	declared, listed := cfg.Node(name)
-	if listed && declared.Role != config.RoleControlPlane {
-		return declared, &InputError{fmt.Errorf("this machine is node %s, whose role is %s, and a cluster starts on a control-plane node", name, declared.Role)}
+	if i := slices.IndexFunc(nodes, func(n config.Node) bool { return n.Name == name }); i >= 0 {
+		return nodes[i], true, nil
 	}
-	declared.Name = name
-	return declared, nil
+	return config.Node{Name: name}, false, nil
 }
 
-// confirmNode refuses to give a claimed machine another name or address, which etcd's data already holds.
-func (s *starter) confirmNode() error {
-	address := s.node.Address
-	if s.Node.Address.IsValid() {
-		address = s.Node.Address
-	} else if s.Node.Interface != "" {
-		choice, err := host.ChooseAddress(s.Node.Address, s.Node.Interface, address.Is6())
+// confirmNode refuses to give a claimed machine another name or address, which the cluster already holds.
+func (o *operation) confirmNode(options NodeOptions, nodes []config.Node) error {
+	address := cmp.Or(options.Address, o.node.Address)
+	if !options.Address.IsValid() && options.Interface != "" {
+		choice, err := host.ChooseAddress(netip.Addr{}, options.Interface, address.Is6())
 		if err != nil {
 			return err
 		}
 		address = choice.Address
 	}
-	if name := cmp.Or(s.Node.Name, s.node.Name); name != s.node.Name || address != s.node.Address {
-		return fmt.Errorf("this machine is already node %s at %s, and cannot become %s at %s\n  leave out the node flags, or begin afresh: bootstrap reset",
-			s.node.Name, s.node.Address, name, address)
+	if name := cmp.Or(options.Name, o.node.Name); name != o.node.Name || address != o.node.Address {
+		remedy := "begin afresh: bootstrap reset"
+		if name == o.node.Name && handedOver(component.Proxy) {
+			remedy = "move it: bootstrap node readdress --address " + address.String()
+		}
+		return fmt.Errorf("this machine is already node %s at %s, and cannot become %s at %s\n  leave out the node flags, or %s",
+			o.node.Name, o.node.Address, name, address, remedy)
 	}
-	if len(s.Node.AltNames) > 0 {
-		declared, _ := s.assets.Config.Node(s.node.Name)
-		s.node.AltNames = slices.Concat(declared.AltNames, s.Node.AltNames)
+	choice, err := host.ChooseAddress(address, "", address.Is6())
+	if err != nil {
+		return fmt.Errorf("node %s is at %s: %s\n  if its address has changed: bootstrap node readdress --address IP", o.node.Name, address, firstLine(err.Error()))
 	}
-	s.node.Zone = cmp.Or(s.Node.Zone, s.node.Zone)
-	s.Progress.Note(fmt.Sprintf("node %s, using %s, as in the earlier run", s.node.Name, s.node.Address))
+	if !o.finished() {
+		o.node.OtherAddresses = choice.Others
+	}
+	if len(options.AltNames) > 0 {
+		declared, _, _ := declaration(o.node.Name, nodes) // it cannot fail with a name
+		o.node.AltNames = slices.Concat(declared.AltNames, options.AltNames)
+	}
+	o.node.Zone = cmp.Or(options.Zone, o.node.Zone)
+	o.progress.Note(fmt.Sprintf("node %s, using %s, as in the earlier run", o.node.Name, o.node.Address))
 	return nil
 }

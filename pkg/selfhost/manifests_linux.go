@@ -8,17 +8,12 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
-	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
-	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/pkg/render"
 )
 
@@ -28,11 +23,8 @@ const (
 	settleTime = 10 * time.Second
 )
 
-func (s *starter) applyManifests(ctx context.Context) (err error) {
-	if s.config, err = kube.Config(layout.AdminKubeconfig); err != nil {
-		return err
-	}
-	if s.client, err = kubernetes.NewForConfig(s.config); err != nil {
+func (s *starter) applyManifests(ctx context.Context) error {
+	if err := s.connect(layout.AdminKubeconfig); err != nil {
 		return err
 	}
 	client, err := manifest.NewClient(s.config)
@@ -40,7 +32,7 @@ func (s *starter) applyManifests(ctx context.Context) (err error) {
 		return err
 	}
 	// The label comes first: a DaemonSet that finds no node looks again only later.
-	if err := s.await(ctx, boardPace*2, func() (string, error) { return s.enrol(ctx), nil }); err != nil {
+	if err := s.enrol(ctx); err != nil {
 		return err
 	}
 	manifest.Sort(s.objects)
@@ -109,34 +101,7 @@ func (s *starter) skip(reason error) error {
 	if s.Strict {
 		return reason
 	}
-	s.Progress.Note("warning: " + reason.Error())
+	s.progress.Note("warning: " + reason.Error())
 	s.result.Skipped = append(s.result.Skipped, reason.Error())
 	return nil
-}
-
-// enrol gives the Node its role, which a kubelet may not do for itself, and records it as a server.
-func (s *starter) enrol(ctx context.Context) (waitingFor string) {
-	core := s.client.CoreV1()
-	node, err := core.Nodes().Get(ctx, s.node.Name, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Sprintf("the kubelet to register: %v\n  the kubelet says why in: journalctl -u kubelet", err)
-	}
-	if label := roster.ControlPlane.Label(); !slices.Contains(roster.RolesOf(node), roster.ControlPlane) {
-		metav1.SetMetaDataLabel(&node.ObjectMeta, label, "")
-		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == label })
-		if !s.assets.Config.ControlPlane.Schedulable && !tainted {
-			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: label, Effect: corev1.TaintEffectNoSchedule})
-		}
-		if _, err := core.Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: manifest.FieldManager}); err != nil {
-			return "the Node to take its role: " + err.Error()
-		}
-	}
-	servers, err := roster.Encode([]roster.Server{{Name: s.node.Name, Address: s.node.Address, Roles: []roster.Role{roster.ControlPlane}}})
-	if err == nil {
-		_, err = core.ConfigMaps(component.Namespace).Create(ctx, servers, metav1.CreateOptions{FieldManager: manifest.FieldManager})
-	}
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return "the list of servers: " + err.Error()
-	}
-	return ""
 }

@@ -1,5 +1,5 @@
 // Package selfhost starts a cluster on the machine that it runs on: a temporary control plane first,
-// which then hands over to the DaemonSets that it has itself created.
+// which then hands over to the DaemonSets that it has itself created. It also joins further machines, and moves them to new addresses.
 package selfhost
 
 import (
@@ -25,6 +25,34 @@ type Options struct {
 	Progress Progress
 }
 
+// JoinOptions are the inputs of Join.
+type JoinOptions struct {
+	// Addresses lead to API servers, each as HOST[:PORT]. One that answers is enough.
+	Addresses []string
+	// Token is what `bootstrap token create` made. A machine that has been admitted needs none.
+	Token string
+	Node  NodeOptions
+	// DryRun, Timeout and Progress are as in Options.
+	DryRun   bool
+	Timeout  time.Duration
+	Progress Progress
+}
+
+// ReaddressOptions are the inputs of Readdress.
+type ReaddressOptions struct {
+	// Address must be on one of the machine's interfaces already.
+	Address netip.Addr
+	// DryRun, Timeout and Progress are as in Options.
+	DryRun   bool
+	Timeout  time.Duration
+	Progress Progress
+}
+
+// InputError means that the options or the asset directory are at fault.
+type InputError struct{ error }
+
+func (e *InputError) Unwrap() error { return e.error }
+
 // DefaultTimeout allows for pulling images over a slow line.
 const DefaultTimeout = 10 * time.Minute
 
@@ -40,7 +68,7 @@ type NodeOptions struct {
 // PodPrefix picks the pods of a namespace whose names begin with Prefix.
 type PodPrefix struct{ Namespace, Prefix string }
 
-// Progress is told what Start is doing. Detail and Note may be called from several goroutines.
+// Progress is told what an operation is doing. Detail and Note may be called from several goroutines.
 type Progress interface {
 	Begin(number, of int, title string)
 	// Detail replaces the last detail; a Note is worth keeping.
@@ -49,11 +77,13 @@ type Progress interface {
 	End(err error)
 }
 
-// Result describes the cluster that Start left running.
+// Result describes the node that an operation left running.
 type Result struct {
 	Node       string     `json:"node"`
 	Address    netip.Addr `json:"address"`
-	Kubeconfig string     `json:"kubeconfig"`
+	Kubeconfig string     `json:"kubeconfig,omitempty"`
+	// Roles are those that Join or Readdress found the node to have. A worker has none.
+	Roles []string `json:"roles,omitempty"`
 	// Skipped says which manifests could not be created, and why.
 	Skipped []string `json:"skipped,omitempty"`
 	// Planned lists the steps that a dry run left out.

@@ -33,7 +33,7 @@ func (s *starter) openEtcd(ctx context.Context) error {
 	s.standIn(component.Proxy, s.programs.Path("proxy"))
 	member := s.node.Etcd
 	if member == nil {
-		s.Progress.Note("etcd is external")
+		s.progress.Note("etcd is external")
 		return nil
 	}
 	if handedOver(component.Etcd) {
@@ -62,7 +62,7 @@ func (s *starter) openEtcd(ctx context.Context) error {
 }
 
 // standIn contends for a baton with a program on the host, until the stand-ins are dismissed.
-func (s *starter) standIn(name component.Name, command ...string) {
+func (o *operation) standIn(name component.Name, command ...string) {
 	if handedOver(name) {
 		return
 	}
@@ -70,16 +70,16 @@ func (s *starter) standIn(name component.Name, command ...string) {
 		Root: root, Component: name, Role: baton.Temporary, Key: fmt.Sprint("start-", os.Getpid()), Command: command,
 		Profile: supervisor.ProfileOf(root, name), Output: io.Discard, Log: slog.New(slog.DiscardHandler),
 	}
-	s.standIns.Go(func() {
-		if err := contender.Run(s.standInLife); err != nil {
-			s.Progress.Note(fmt.Sprintf("the temporary %s has ended: %v", name, err))
+	o.standIns.Go(func() {
+		if err := contender.Run(o.standInLife); err != nil {
+			o.progress.Note(fmt.Sprintf("the temporary %s has ended: %v", name, err))
 		}
 	})
 }
 
 // awaitServing waits until anybody serves each component, and fails as soon as a temporary one has no hope.
-func (s *starter) awaitServing(ctx context.Context, names ...component.Name) error {
-	err := s.await(ctx, boardPace, func() (string, error) {
+func (o *operation) awaitServing(ctx context.Context, names ...component.Name) error {
+	err := o.await(ctx, boardPace, func() (string, error) {
 		for _, name := range names {
 			view := board.Of(root, name).View()
 			if view.Holder().Phase == baton.Ready {
@@ -99,7 +99,7 @@ func (s *starter) awaitServing(ctx context.Context, names ...component.Name) err
 		return "", nil
 	})
 	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("%w%s", err, s.evidence(ctx, names))
+		return fmt.Errorf("%w%s", err, o.evidence(ctx, names))
 	}
 	return err
 }

@@ -53,7 +53,10 @@ func (s *starter) startTemporary(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := s.installKubelet(ctx); err != nil {
+	cfg := s.assets.Config
+	if err := s.installKubelet(ctx, kubelet.Settings{
+		CloudProvider: cfg.CloudProvider, ClusterDNS: []netip.Addr{cfg.Network.DNSAddress()}, BootImages: s.bootImages(), User: cfg.Kubelet.JSON(),
+	}); err != nil {
 		return err
 	}
 	return s.awaitServing(ctx, slices.DeleteFunc(s.components(), func(name component.Name) bool {
@@ -95,28 +98,18 @@ func (s *starter) temporaryPodName(name component.Name) string {
 	return checkpoint.TemporaryName(name) + "-" + s.node.Name
 }
 
-func (s *starter) installKubelet(ctx context.Context) error {
-	cfg := s.assets.Config
-	addresses, err := kubeletAddresses(s.node, len(cfg.Network.PodCIDRs) > 1)
-	if err != nil {
+// installKubelet adds the node's own values to the cluster's settings.
+func (o *operation) installKubelet(ctx context.Context, settings kubelet.Settings) (err error) {
+	if settings.Addresses, err = kubeletAddresses(o.node, len(o.want.PodRanges) > 1); err != nil {
 		return err
 	}
-	settings := kubelet.Settings{
-		Host: s.facts.KubeletHost(s.want), NodeName: s.node.Name, Addresses: addresses, Zone: s.node.Zone,
-		CloudProvider: cfg.CloudProvider, ClusterDNS: []netip.Addr{cfg.Network.DNSAddress()}, BootImages: s.bootImages(),
-	}
-	settings.User = cfg.Kubelet.JSON()
-	// Once the cluster runs, its settings are the ones that `apply` last gave it.
-	if current, err := kubelet.SettingsFile(root).Read(); err == nil && s.finished() {
+	settings.Host, settings.NodeName, settings.Zone = o.facts.KubeletHost(o.want), o.node.Name, o.node.Zone
+	// Once the node runs, its settings are the ones that `apply` last gave it.
+	if current, err := kubelet.SettingsFile(root).Read(); err == nil && o.finished() {
 		settings.User, settings.BootImages = current.User, current.BootImages
 	}
 	_, err = kubelet.Install(ctx, settings)
 	return err
-}
-
-// finished reports whether an earlier run completed the hand-off.
-func (s *starter) finished() bool {
-	return !slices.ContainsFunc(s.components(), func(name component.Name) bool { return !handedOver(name) })
 }
 
 func (s *starter) removeTemporary(ctx context.Context) error {

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/internal/progress"
+	"keelson.dev/keelson/pkg/selfhost"
+)
+
+func joinCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "join HOST[:PORT][,...] --token T",
+		Short: "Make this machine a node of a running cluster",
+		Long: `Make this machine a node of a running cluster.
+
+"bootstrap token create" on a master prints the whole command. It succeeds only when the node does
+the token's role. If it fails or is cut short, running it again finishes the job.
+
+On a machine that has joined, no token is needed: the node is pointed at the cluster at these addresses.`,
+		Args: cobra.ExactArgs(1),
+	}
+	var options selfhost.JoinOptions
+	flags := command.Flags()
+	flags.StringVar(&options.Token, "token", "", "what token create printed")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "find the cluster, check the host and list the steps, but change nothing")
+	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
+	nodeFlags(command, &options.Node)
+	flags.Lookup("address").Usage = "the node's `IP` address (default: the one that routes to the cluster)"
+	output := outputFlag(command)
+
+	command.RunE = func(command *cobra.Command, args []string) error {
+		switch {
+		case options.Timeout <= 0:
+			return usagef("--timeout must be more than zero")
+		case flags.Changed("token") && options.Token == "":
+			return usagef("--token is empty; on a master, get the whole command: bootstrap token create")
+		}
+		if err := checkNodeFlags(&options.Node); err != nil {
+			return usageError{err}
+		}
+		options.Addresses, options.Progress = strings.Split(args[0], ","), progress.New(command.ErrOrStderr())
+		began := time.Now()
+		result, err := selfhost.Join(command.Context(), options)
+		if err != nil {
+			return blameInput(err)
+		}
+		text := fmt.Sprintf("%s (%s) serves as %s and is safe to reboot, after %.0fs.\n",
+			result.Node, result.Address, cmp.Or(strings.Join(result.Roles, " and "), "worker"), time.Since(began).Seconds())
+		return printResult(command, output, result, text)
+	}
+	return command
+}
+
+// blameInput makes wrong usage of an error that the options caused.
+func blameInput(err error) error {
+	if errors.As(err, new(*selfhost.InputError)) {
+		return usageError{err}
+	}
+	return err
+}
+
+// printResult prints the text only if something was done and no JSON is wanted.
+func printResult(command *cobra.Command, output *format, result selfhost.Result, text string) error {
+	if output.isJSON() {
+		return printJSON(command.OutOrStdout(), result)
+	}
+	if len(result.Planned) > 0 {
+		text = fmt.Sprintf("This machine can become node %s at %s. The remaining steps would be:\n  %s\n", result.Node, result.Address, strings.Join(result.Planned, "\n  "))
+	}
+	_, err := fmt.Fprint(command.OutOrStdout(), text)
+	return err
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"keelson.dev/keelson/internal/progress"
+	"keelson.dev/keelson/pkg/selfhost"
+)
+
+func readdressCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "readdress --address IP",
+		Short: "Move this node to another of the machine's addresses",
+		Long: `Move this node to another of the machine's addresses.
+
+Run it on the node, once an interface has the address. It restarts the kubelet, and on a master etcd
+and the API server. Move one master at a time. It is safe to repeat.`,
+		Args: cobra.NoArgs,
+	}
+	var options selfhost.ReaddressOptions
+	flags := command.Flags()
+	flags.TextVar(&options.Address, "address", netip.Addr{}, "the node's new `IP` address")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "check the address and list the steps, but change nothing")
+	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
+	output := outputFlag(command)
+
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		switch {
+		case !options.Address.IsValid():
+			return usagef("--address is required; this lists the machine's: ip -brief address")
+		case !options.Address.Unmap().IsGlobalUnicast():
+			return usagef("--address %s: other machines cannot reach a node there", options.Address)
+		case options.Timeout <= 0:
+			return usagef("--timeout must be more than zero")
+		}
+		options.Progress = progress.New(command.ErrOrStderr())
+		result, err := selfhost.Readdress(command.Context(), options)
+		if err != nil {
+			return blameInput(err)
+		}
+		text := fmt.Sprintf("%s is at %s and safe to reboot.\n", result.Node, result.Address)
+		if len(result.Roles) > 0 {
+			text += fmt.Sprintf("  to replace a kubeconfig that names the old address: bootstrap kubeconfig\n"+
+				"  on each node that knew no other master: bootstrap join %s\n", result.Address)
+		}
+		return printResult(command, output, result, text)
+	}
+	return command
+}

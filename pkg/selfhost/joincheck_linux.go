@@ -1,0 +1,130 @@
+package selfhost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/preflight"
+	"keelson.dev/keelson/internal/role"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/pkg/config"
+)
+
+// check finds every reason not to begin that this machine can know of, and changes nothing.
+func (j *joiner) check(ctx context.Context) error {
+	findings, err := j.survey(ctx)
+	if err != nil {
+		return err
+	}
+	return j.heed(findings)
+}
+
+func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
+	if err := j.find(ctx); err != nil {
+		return nil, err
+	}
+	if err := j.identify(); err != nil {
+		return nil, err
+	}
+	j.result.Node, j.result.Address = j.node.Name, j.node.Address
+	info := j.cluster.Info
+	j.want = preflight.Want{
+		KubernetesVersion: info.KubernetesVersion, Ports: preflight.PortsOf(j.willRun), Claimed: j.claimed,
+		Provider: info.Provider, Address: j.node.Address, PodRanges: info.PodCIDRs, ServiceRanges: info.ServiceCIDRs,
+	}
+	servers := role.Endpoints(j.node, j.cluster.Servers, nodestate.Endpoints{})
+	if j.willRun(component.Etcd) || j.willRun(component.APIServer) {
+		_, servers.Etcd = roster.Endpoints(j.cluster.Servers)
+	}
+	var reached []preflight.Finding
+	var programsErr error
+	var looking sync.WaitGroup
+	looking.Go(func() { reached = preflight.Reach(ctx, j.node, servers) })
+	looking.Go(func() { programsErr = j.choosePrograms(ctx) })
+	j.facts = preflight.Observe(ctx, j.want)
+	looking.Wait()
+	return append(preflight.Judge(j.facts, j.want), reached...), programsErr
+}
+
+// willRun reports whether the component is, or is about to be, on this node.
+func (j *joiner) willRun(name component.Name) bool {
+	return j.node.Runs(name) || belongs(name, j.asked, j.cluster.Info)
+}
+
+// find prefers the token. A node that has been admitted does without, so a join can be finished after its token has expired.
+func (j *joiner) find(ctx context.Context) (err error) {
+	if err := j.readClaim(); err != nil {
+		return err
+	}
+	_, err = os.Stat(credentials.KubeletClient)
+	if j.claimed && errors.Is(err, os.ErrPermission) {
+		return errors.New("only root can use this node's certificate\n  run the command again with sudo")
+	}
+	admitted := j.claimed && err == nil
+	j.search.Waiting = j.progress.Detail
+	var tokenErr error
+	switch t := j.search.Token; {
+	case t == nil && !admitted:
+		return &InputError{errNoToken}
+	case t != nil && j.claimed && t.Cluster != j.node.Cluster:
+		return errors.New("this machine belongs to another cluster, whose CA is not the one that the token pins" +
+			"\n  use a token of that cluster, or erase the machine's part in it: bootstrap reset")
+	case t != nil:
+		if j.cluster, tokenErr = j.search.Find(ctx); tokenErr == nil || !admitted {
+			return tokenErr
+		}
+	}
+	j.search.Token, j.search.Fingerprint, j.search.KeyPair = nil, j.node.Cluster, credentials.KubeletClient
+	if j.cluster, err = j.search.Find(ctx); err != nil {
+		return cmp.Or(tokenErr, err)
+	}
+	if tokenErr != nil {
+		j.progress.Note("going on with the node's own certificate: " + firstLine(tokenErr.Error()))
+	}
+	return nil
+}
+
+// identify decides who this machine is. Every node begins as a worker, and gets its role as in any promotion.
+func (j *joiner) identify() error {
+	info := j.cluster.Info
+	var nodes []config.Node
+	for _, d := range info.Nodes {
+		nodes = append(nodes, config.Node{Name: d.Name, Address: d.Address, Interface: d.Interface, AltNames: d.AltNames, Zone: d.Zone})
+	}
+	if j.claimed {
+		if err := j.confirmNode(j.options, nodes); err != nil {
+			return err
+		}
+	} else {
+		declared, _, err := declaration(j.options.Name, nodes)
+		if err != nil {
+			return err
+		}
+		declared.Interface = cmp.Or(declared.Interface, info.Interface)
+		if err := j.newNode(j.search.Fingerprint, j.options, declared, info.ServiceCIDRs[0], serverToReach(j.cluster.Address, j.cluster.Servers)); err != nil {
+			return err
+		}
+		j.node.Components = nodestate.WorkerComponents()
+	}
+	j.node.SharedNames = union(j.node.SharedNames, info.SharedNames)
+	_, err := kubeletAddresses(j.node, len(info.PodCIDRs) > 1)
+	return err
+}
+
+// serverToReach returns a server's own address. The one that answered may be a load balancer's, or on another network.
+func serverToReach(answered string, servers []roster.Server) netip.Addr {
+	api, _ := roster.Endpoints(servers)
+	if len(api) > 0 && !slices.Contains(api, answered) {
+		answered = api[0]
+	}
+	at, _ := netip.ParseAddrPort(answered) // no address at all leaves the choice to the default route
+	return at.Addr()
+}
