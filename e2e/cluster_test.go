@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
@@ -91,13 +92,21 @@ curl -fsS --retry 20 --retry-delay 1 --retry-connrefused http://127.0.0.1:18080/
 
 	t.Run("roles are guarded", func(t *testing.T) {
 		c := shared.Use(t)
-		labelAsFlannel := func(label string) error {
+		patchStatus := func(field, key string) *rest.Request {
 			return c.Core.RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(c.Host.Name()).SubResource("status").
-				Param("dryRun", metav1.DryRunAll).SetHeader("Impersonate-User", "system:serviceaccount:kube-system:kube-flannel").
-				Body(fmt.Appendf(nil, `{"metadata": {"labels": {%q: ""}}}`, label)).Do(t.Context()).Error()
+				Param("dryRun", metav1.DryRunAll).Body(fmt.Appendf(nil, `{"metadata": {%q: {%q: ""}}}`, field, key))
 		}
-		c.Must(labelAsFlannel("example.com/harmless"))
-		mentions(t, fmt.Sprint(labelAsFlannel("node-role.kubernetes.io/etcd")), "roles cannot be changed")
+		// The token of flannel's pod names its node.
+		asFlannel := func(request *rest.Request) error {
+			return request.SetHeader("Impersonate-User", "system:serviceaccount:kube-system:kube-flannel").
+				SetHeader("Impersonate-Extra-authentication.kubernetes.io%2fnode-name", c.Host.Name()).Do(t.Context()).Error()
+		}
+		const role = "node-role.kubernetes.io/etcd"
+		c.Must(asFlannel(patchStatus("annotations", "example.com/harmless")))
+		mentions(t, fmt.Sprint(asFlannel(patchStatus("labels", role))), "roles cannot be changed|flannel may not change a node's labels")
+		// Another pod network's account has no policy of its own, and neither has the administrator.
+		c.Must(patchStatus("labels", "example.com/harmless").Do(t.Context()).Error())
+		mentions(t, fmt.Sprint(patchStatus("labels", role).Do(t.Context()).Error()), "roles cannot be changed")
 	})
 
 	t.Run("second start", func(t *testing.T) {
@@ -168,7 +177,7 @@ func hostFiles(c *cluster.Cluster) string {
 func clusterState(c *cluster.Cluster) string {
 	return strings.Join([]string{
 		hostFiles(c),
-		c.Run("pgrep", "-l", "^(kubelet|baton|etcd|kube-.*)$"),
+		c.Run("pgrep", "-l", "^(kubelet|baton|controller|etcd|kube-.*)$"),
 		kubeSystem(c, "get", "daemonsets,deployments", "-o", "custom-columns=NAME:.metadata.name,UID:.metadata.uid,GENERATION:.metadata.generation"),
 	}, "\n")
 }

@@ -62,7 +62,7 @@ func TestGrowAndShrink(t *testing.T) {
 	last.Eventually("n3 knows the one master", knowsMasters(n3, last.Host.Name()))
 
 	if !testing.Short() {
-		mentions(t, last.Expect(1, "bootstrap", "node", "demote", "n4", "--yes").Stderr, "n4", "last|only")
+		mentions(t, last.Expect(1, "bootstrap", "node", "demote", "n4", "--yes").Stderr, "n4", "only voter")
 		c.CutTogether("n2", "n3", "n4")
 		c.BootTogether("n2", "n3", "n4")
 		last.WaitMasters("n4")

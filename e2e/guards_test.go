@@ -221,7 +221,8 @@ func guardOfRoles(t *testing.T, c *cluster.Cluster) {
 	const node = "/api/v1/nodes/" + worker
 	labelled := func(key string) string { return fmt.Sprintf(`{"metadata": {"labels": {%q: ""}}}`, key) }
 	allowed(t, c, all.kubelet, "give its Node a harmless label", dryPatch(node, labelled("example.com/harmless")))
-	allowed(t, c, all.flannel, "give a Node a harmless label through its status", dryPatch(node+"/status", labelled("example.com/harmless")))
+	allowed(t, c, all.flannel, "annotate its Node through the status", dryPatch(node+"/status", annotate))
+	all.onlyAdmin(t, c, map[string]attempt{"update a master's status": dryPatch("/api/v1/nodes/n2/status", annotate)})
 	for _, label := range []string{roster.ControlPlane.Label(), roster.APIServer.Label(), roster.Etcd.Label(), roster.MasterLabel} {
 		all.onlyAdmin(t, c, map[string]attempt{
 			"set " + label:                  dryPatch(node, labelled(label)),

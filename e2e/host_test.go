@@ -103,7 +103,7 @@ for point in ` + mounts + `; do mkdir -p $point; mount --bind /srv/data $point; 
 	c.Run("bootstrap", "reset", "--yes")
 	same(t, "the mounted file", c.Run("cat", "/srv/data/file"), "precious")
 	same(t, "what is left", c.Run("sh", "-c", `ls -d /etc/kubernetes/pki /etc/kubernetes/manifests/* /var/lib/etcd/member /var/lib/keelson/state 2>/dev/null
-ctr -n k8s.io containers list -q; pgrep -l '^(kubelet|baton|etcd|kube-.*)$'; true`), "")
+ctr -n k8s.io containers list -q; pgrep -l '^(kubelet|baton|controller|etcd|kube-.*)$'; true`), "")
 
 	c.Sh(`for point in ` + mounts + `; do if mountpoint -q $point; then umount $point; fi; done`)
 	c.Run("bootstrap", "reset", "--yes")

@@ -74,7 +74,7 @@ func refusedJoins(t *testing.T, c, n2 *cluster.Cluster) {
 		{"wrong CA", "wrong CA", edited(c, good, func(k *token.Token) { k.Cluster = strings.Repeat("0", len(k.Cluster)) }).Command()},
 		{"no master there", blank + ".*refused", cluster.Invitation{Addresses: blank, Token: good.Token}.Command()},
 		{"no such interface", "eth9", good.Command("--interface", "eth9")},
-		{"another node's token", "token.*name|name.*token|token.*node", c.Invite("--node", "n3").Command()},
+		{"another node's token", "token is for another name", c.Invite("--node", "n3").Command()},
 		{"taken name", "node remove n1", good.Command("--node-name", "n1")},
 	} {
 		result := n2.Try(bad.command...)
@@ -196,8 +196,7 @@ func interruptedJoin(t *testing.T, c, n2 *cluster.Cluster) {
 	writer := c.StartWriter()
 	founder := c.Members().Named("n1").ID
 	invitation := c.Invite("--role", "control-plane")
-	// The last step may find nothing left to wait for, and so end too soon to be interrupted.
-	for number, steps := 1, 2; number < steps; number++ {
+	for number, steps := 1, 1; number <= steps; number++ {
 		at := cluster.Interruption{
 			Command: invitation.Command(), Step: func(s cluster.Step) bool { return s.Number >= number }, After: time.Second, Cut: number%3 == 0,
 		}

@@ -37,7 +37,7 @@ func (keys clusterKeys) areGoneFrom(c *cluster.Cluster) cluster.Condition {
 	return func(context.Context) error {
 		left := c.Run("sh", "-c", `cd /etc/kubernetes 2>/dev/null && ls -d admin.conf pki/apiserver.key pki/etcd/*.key pki/clients/kube-*/*.pem \
 	*manifests/*etcd* *manifests/*kube-apiserver* *manifests/*kube-controller-manager* *manifests/*kube-scheduler* 2>/dev/null
-ls -d /var/lib/etcd/member 2>/dev/null; pgrep -l '^(etcd|kube-apiserver|kube-controller|kube-scheduler)$'; true`)
+ls -d /var/lib/etcd/member 2>/dev/null; pgrep -l '^(etcd|controller|kube-apiserver|kube-controller|kube-scheduler)$'; true`)
 		if left == "" {
 			left = keys.filesOn(c)
 		}

@@ -61,7 +61,7 @@ func (l loss) survive(t *testing.T, c *cluster.Cluster) {
 		}
 	})
 	if l.partition {
-		c.Throughout(0, "the master that is cut off takes no write", takesNoWrite(c.On(lost).Direct()))
+		c.Must(takesNoWrite(c.On(lost).Direct())(t.Context()))
 	}
 	writer.WaitForWrite()
 	t.Logf("a client that waits for each answer was held up for %s", writer.LongestPause())
@@ -184,7 +184,7 @@ func wipedMaster(t *testing.T, c *cluster.Cluster) {
 	mentions(t, c.Expect(1, n2.Invite("--role", "control-plane").Command()...).Stderr, "node remove n1")
 	same(t, "the members after a refused join", n2.Members().String(), members.String())
 
-	remedy := n2.Diagnose(cluster.Cause{Node: "n1", Message: "wiped|reinstalled|lost|gone"})[0].Remedy
+	remedy := n2.Diagnose(cluster.Cause{Node: "n1", Message: "wiped"})[0].Remedy
 	t.Logf("n2$ %s", remedy)
 	printed := strings.Split(n2.Sh(remedy), "\n")
 	join := printed[len(printed)-1]
@@ -237,7 +237,7 @@ func refusalsWithMasterDown(t *testing.T, c *cluster.Cluster) {
 	c.Diagnose(cluster.Cause{Node: "n3"})
 
 	for _, command := range [][]string{{"safe-to-stop", "n2"}, {"demote", "n2", "--yes"}, {"remove", "n2", "--yes"}} {
-		mentions(t, c.Expect(1, append([]string{"bootstrap", "node"}, command...)...).Stderr, "n2", "n3")
+		mentions(t, c.Expect(1, append([]string{"bootstrap", "node"}, command...)...).Output(), "n2", "n3")
 	}
 	c.Node("safe-to-stop", worker)
 	mentions(t, c.Kubectl("get", "nodes", "-l", cluster.RoleLabel, "-o", "name"), "node/n2")

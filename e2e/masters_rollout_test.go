@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -161,7 +160,7 @@ func stopsAtTheFirst(t *testing.T, c *cluster.Cluster, flag string, allAtOnce bo
 func rolloutWithMasterDown(t *testing.T, c *cluster.Cluster) {
 	const variable = "WAITED=yes"
 	writer := c.On(worker).StartWriter()
-	before, living := ledgersOf(c, apiServer, masters...), slices.Clone(masters[:2])
+	before, living := ledgersOf(c, apiServer, masters...), masters[:2]
 	c.CutTogether("n3")
 	writer.WaitForWrite()
 

@@ -168,7 +168,7 @@ func deletions() []mistake {
 	for _, name := range component.BootPath() {
 		all = append(all, deletion(string(name), name))
 	}
-	return append(all, deletion("all six", component.BootPath()...))
+	return append(all, deletion(string(component.Controller), component.Controller), deletion("all six", component.BootPath()...))
 }
 
 // refuseEverything has no server behind it.
