@@ -100,7 +100,7 @@ func TestJudge(t *testing.T) {
 		{"resolver", Handled, func(f *Facts, _ *Want) {
 			f.Resolvers = map[string][]netip.Addr{resolvConf: {ip("127.0.0.53")}, upstreamResolvConfs[0]: {ip("192.0.2.1")}}
 		}, all("/run/systemd/resolve/resolv.conf")},
-		{"firewall", Warning, func(f *Facts, _ *Want) { f.Firewall = parseUFW(ufw) }, all("no rule for 10250/tcp, 8472/udp\nufw allow 10250/tcp")},
+		{"firewall", Warning, func(f *Facts, _ *Want) { f.Firewall = parseUFW(ufw) }, all("no rule for 6447/tcp, 10250/tcp, 8472/udp\nufw allow 6447/tcp")},
 		{"firewall", Warning, func(f *Facts, _ *Want) { f.Firewall = Firewall{Active: Yes, Name: "firewalld", Zone: "work"} }, all("--zone=work --add-port=6443/tcp")},
 		{"proxy", Warning, func(f *Facts, _ *Want) { f.Proxy = parseProxy([]string{"https_proxy=http://p:3128"}) }, all("containerd.service.d")},
 		{"proxy", Handled, func(f *Facts, _ *Want) { f.Kubelet.Proxy.Set = true }, all("unsets")},
