@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -106,24 +107,26 @@ func (c Cluster) standIn(s roster.Server, cannot string, forGood bool) *Refusal 
 		kind, does = "master", isMaster
 	}
 	refusal := &Refusal{Node: s.Name, Reason: fmt.Sprintf("%s: no other %s is serving", cannot, kind), Remedy: promoteCommand}
+	relabel := ""
 	for _, other := range c.without(s.Name) {
 		switch n := c.node(other.Name); {
 		case !does(other.Roles):
 		case other.Phase == roster.Leaving || n.Remove:
 			refusal.Reason += "\n  " + other.Name + " is leaving"
+		case forGood && !does(n.Roles):
+			refusal.Reason += "\n  " + other.Name + " has lost its label"
+			relabel = labelCommand(other)
 		case other.Phase == roster.Joining:
 			refusal.Reason += "\n  " + other.Name + " is still joining"
 			refusal.Remedy = statusCommand
 		case !n.ServesAPI:
 			refusal.Reason += "\n  the API server of " + other.Name + " is not ready"
 			refusal.Remedy = statusCommand
-		case forGood && !does(n.Roles):
-			refusal.Reason += "\n  " + other.Name + " has lost its label"
-			refusal.Remedy = labelCommand(other)
 		default:
 			return nil
 		}
 	}
+	refusal.Remedy = cmp.Or(relabel, refusal.Remedy)
 	return refusal
 }
 

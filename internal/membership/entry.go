@@ -28,7 +28,12 @@ func (c Cluster) restore() (verdict, bool) {
 		c.Servers = append(c.Servers, s)
 	}
 	for _, n := range c.Nodes {
-		if listed == 0 && len(c.wanted(n)) > 0 && roster.Find(c.Servers, n.Name) == nil && c.canJoin(n) == nil {
+		switch {
+		case listed > 0 || len(n.Roles) == 0 || roster.Find(c.Servers, n.Name) != nil || c.canJoin(n) != nil:
+		case n.Remove && runsAPI(n.Roles):
+			// It gets no keys, but may be the last that serves.
+			c.Servers = append(c.Servers, roster.Server{Name: n.Name, Address: n.Address, Roles: n.Roles, Key: n.Key, NodeUID: n.UID})
+		case len(c.wanted(n)) > 0:
 			c.Servers = append(c.Servers, c.entryFor(n))
 		}
 	}
@@ -47,7 +52,7 @@ func (c Cluster) catchUp(s roster.Server, n Node) (verdict, bool) {
 			s.Phase = roster.Joining
 		}
 		return c.write(s, "recording the etcd member of "+s.Name), true
-	case m == nil && s.Phase != roster.Leaving && (s.Member != nil || s.Phase == roster.Serving && c.needsMember(s.Roles)):
+	case m == nil && !n.Remove && s.Phase != roster.Leaving && (s.Member != nil || s.Phase == roster.Serving && c.needsMember(s.Roles)):
 		// The roster's order is the learners' queue.
 		s.Member, s.Phase = nil, roster.Joining
 		return take(Step{Action: WriteRoster, Node: s.Name, Servers: append(c.without(s.Name), s), Why: "queueing " + s.Name + " for a new etcd member"}), true
