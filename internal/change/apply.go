@@ -125,6 +125,7 @@ func (c *Client) follow(ctx context.Context, components []string) error {
 			if rollout.Problem != nil && ctx.Err() == nil {
 				waitingFor, _, _ = strings.Cut(rollout.Problem.String(), "\n")
 				c.progress.Detail(waitingFor)
+				waitingFor = strings.Join(append([]string{waitingFor}, heldUp(cluster, components)...), "\n  ")
 			}
 		} else if ctx.Err() == nil {
 			return fmt.Errorf("cannot follow the rollout: %w\n  on a master, run: bootstrap status --local", err)

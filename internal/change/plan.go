@@ -115,6 +115,7 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		}
 		p.add(o, seen, overwrite)
 	}
+	p.Notes = append(p.Notes, heldUp(cluster, p.follow)...)
 	p.planNodes(cluster, running)
 	if err := c.planFiles(ctx, p, running, objects, cluster); err != nil {
 		return nil, err

@@ -84,10 +84,14 @@ func nodeNotes(running, wanted *config.Cluster) []string {
 				notes = append(notes, fmt.Sprintf("node %s: its new %s is only stored, and the machine stays as it is; %s", node.Name, field, actor))
 			}
 		}
-		const start = "bootstrap start reads it from the asset directory when it first sets a machine up"
-		note("address", was.Address != node.Address, start)
-		note("interface", was.Interface != node.Interface, start)
-		note("altNames", !slices.Equal(was.AltNames, node.AltNames), start)
+		const (
+			join = "a machine reads it when it joins"
+			move = join + ", and one that has joined moves with: bootstrap node readdress"
+		)
+		note("address", was.Address != node.Address, move)
+		note("interface", was.Interface != node.Interface, move)
+		note("altNames", !slices.Equal(was.AltNames, node.AltNames), join)
+		note("role", was.Role != "" && was.Role != node.Role, "change it with bootstrap node promote or demote")
 		note("zone", was.Zone != node.Zone, "set the Node's label "+corev1.LabelTopologyZone+" with kubectl")
 	}
 	return notes
