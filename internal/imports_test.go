@@ -15,11 +15,13 @@ const module = "keelson.dev/keelson/"
 
 // Every package under internal that is named in neither list counts as an adapter.
 var (
-	decisions = []string{"internal/baton", "internal/checkpoint", "internal/membership", "internal/upgrade"}
+	decisions = []string{"internal/baton", "internal/checkpoint", "internal/membership", "internal/role", "internal/turn", "internal/upgrade"}
 	// vocabulary is what a decision may import besides other decisions.
 	vocabulary = []string{"internal/component", "internal/layout", "internal/version", "internal/roster"}
 	loops      = []string{"internal/agent", "internal/controller", "internal/proxy", "internal/supervisor", "internal/standby", "pkg/selfhost"}
-	commands   = []string{"cmd", "internal/cli", "e2e"}
+	// strangers run on a machine that has yet to join, and go by what the cluster publishes.
+	strangers = []string{"internal/admission", "internal/token", "internal/discovery"}
+	commands  = []string{"cmd", "internal/cli", "e2e"}
 )
 
 func within(name string, trees ...string) bool {
@@ -46,7 +48,7 @@ func TestImports(t *testing.T) {
 			links[names[0]] = names[1:]
 		}
 	}
-	for _, needed := range []string{"cmd/baton", "cmd/proxy", "cmd/checkpointer", "internal/baton", "internal/checkpoint"} {
+	for _, needed := range []string{"cmd/baton", "cmd/proxy", "cmd/checkpointer", "cmd/controller", "internal/baton", "internal/checkpoint"} {
 		if links[module+needed] == nil {
 			t.Errorf("go list does not show %s", needed)
 		}
@@ -80,7 +82,15 @@ func brokenRule(name, dependency string) string {
 	case name == "cmd/checkpointer" && within(dependency, "go.etcd.io/etcd/server", "go.etcd.io/etcd/etcdutl", "k8s.io/kubectl",
 		"github.com/aws", "github.com/Azure", "cloud.google.com", "github.com/minio"):
 		return "it may link no etcd server, kubectl or cloud SDK"
+	case name == "cmd/controller" && within(dependency, "go.etcd.io/etcd/server", "k8s.io/kubectl"):
+		return "it may link no etcd server or kubectl"
+	case within(name, "cmd/checkpointer", "cmd/controller") && ours && within(own, "internal/token", "internal/access"):
+		return "only the operator's command makes tokens and people's credentials"
 	case !ours || within(name, commands...):
+	case within(name, strangers...) && within(own, "internal/credentials", "pkg/render", "pkg/config"):
+		return "joining needs neither the cluster's keys nor its configuration's format"
+	case name == "internal/role" && within(own, "internal/nodestate", "internal/durable"):
+		// It decides about the node's values, whose package also stores them.
 	case within(name, decisions...) && !within(own, decisions...) && !within(own, vocabulary...):
 		return "a decision imports no adapter or loop"
 	case within(own, commands...):
@@ -98,6 +108,11 @@ func TestEachImportRuleCanFail(t *testing.T) {
 		"cmd/checkpointer":    "go.etcd.io/etcd/server/v3/embed",
 		"internal/checkpoint": module + "internal/durable",
 		"internal/agent":      module + "internal/cli",
+		"cmd/controller":      "k8s.io/kubectl/pkg/drain",
+		"internal/discovery":  module + "pkg/config",
+		"internal/role":       module + "internal/etcd",
+		"internal/turn":       module + "internal/nodestate",
+		"internal/access":     module + "internal/controller",
 		"internal/store":      module + "internal/agent",
 	} {
 		if brokenRule(name, dependency) == "" {
