@@ -106,7 +106,7 @@ func (c Cluster) addonRollout(name string, stuck map[string]string) Rollout {
 		template, observed = set.Spec.Template, set.Status.ObservedGeneration >= set.Generation
 		wanted, rolled = set.Status.DesiredNumberScheduled, min(set.Status.UpdatedNumberScheduled, set.Status.NumberAvailable)
 		for _, node := range c.Nodes {
-			if c.IsOff(node.Name) {
+			if c.IsOff(node.Name) && (set.Name != string(component.Controller) || slices.Contains(roster.RolesOf(&node), roster.ControlPlane)) {
 				wanted--
 			}
 		}
