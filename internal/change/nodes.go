@@ -23,10 +23,6 @@ import (
 	"keelson.dev/keelson/pkg/config"
 )
 
-func isMasterTaint(taint corev1.Taint) bool {
-	return taint.Key == roster.ControlPlane.Label() && taint.Effect == corev1.TaintEffectNoSchedule
-}
-
 // planNodes finds the kubelets that have other settings, and the masters whose taint is to change.
 func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 	wanted := kubelet.Digest(p.config.Kubelet.JSON())
@@ -45,7 +41,7 @@ func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 		}
 		// A taint that was set or removed by hand stays so until the setting changes.
 		switched := running.Lost != nil || running.ControlPlane.Schedulable != schedulable
-		if switched && slices.Contains(roster.RolesOf(&node), roster.ControlPlane) && slices.ContainsFunc(node.Spec.Taints, isMasterTaint) == schedulable {
+		if switched && slices.Contains(roster.RolesOf(&node), roster.ControlPlane) && slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint) == schedulable {
 			p.taints = append(p.taints, node.Name)
 			p.Changes = append(p.Changes, Change{Action: map[bool]string{true: "untaint", false: "taint"}[schedulable], Object: "Node " + node.Name})
 		}
@@ -79,7 +75,7 @@ func (c *Client) setTaint(ctx context.Context, name string, tainted bool) error 
 		if err != nil {
 			return err
 		}
-		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isMasterTaint); tainted {
+		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, roster.IsMasterTaint); tainted {
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: roster.ControlPlane.Label(), Effect: corev1.TaintEffectNoSchedule})
 		}
 		_, err = c.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: manifest.FieldManager})

@@ -46,7 +46,7 @@ func objectsOf(cfg *config.Cluster, build string) ([]object, error) {
 	manifest.Sort(parsed)
 	// Nodes have only the image and the baton of the build that they run.
 	pins := map[string]string{
-		version.Image():                  "localhost/keelson:" + build,
+		version.Image():                  version.Repository + ":" + build,
 		layout.BatonDir(version.Version): layout.BatonDir(build),
 	}
 	objects := make([]object, len(parsed))

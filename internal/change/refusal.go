@@ -84,10 +84,12 @@ func nodeNotes(running, wanted *config.Cluster) []string {
 				notes = append(notes, fmt.Sprintf("node %s: its new %s is only stored, and the machine stays as it is; %s", node.Name, field, actor))
 			}
 		}
-		const (
-			join = "a machine reads it when it joins"
-			move = join + ", and one that has joined moves with: bootstrap node readdress"
-		)
+		const join = "a machine reads it when it joins"
+		address := "IP"
+		if node.Address.IsValid() {
+			address = node.Address.String()
+		}
+		move := join + ", and one that has joined moves if you run on it: bootstrap node readdress --address " + address
 		note("address", was.Address != node.Address, move)
 		note("interface", was.Interface != node.Interface, move)
 		note("altNames", !slices.Equal(was.AltNames, node.AltNames), join)

@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/internal/access"
 	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/status"
 )
 
@@ -113,24 +114,18 @@ func (r issueReport) print(out io.Writer, output *format) error {
 	return err
 }
 
-var (
-	plainShellWord = regexp.MustCompile(`^[\w@.:-]+$`)
-	notInNames     = regexp.MustCompile(`[^\w@.:-]+`)
-)
+var notInNames = regexp.MustCompile(`[^\w@.:-]+`)
 
 func rightsOf(r access.Request, isAdmin bool) string {
 	if isAdmin {
 		return r.User + " is an administrator, and may do everything in this cluster."
 	}
-	subjects, user := "that name", r.User
+	subjects := "that name"
 	if len(r.Groups) > 0 {
 		subjects += " or to " + strings.Join(r.Groups, ", ")
 	}
-	if !plainShellWord.MatchString(user) {
-		user = "'" + strings.ReplaceAll(user, "'", `'\''`) + "'"
-	}
 	return fmt.Sprintf("%s has only the rights that are bound to %s. To give some, for instance:\n  kubectl create clusterrolebinding view-%s --clusterrole=view --user=%s",
-		r.User, subjects, notInNames.ReplaceAllString(r.User, "-"), user)
+		r.User, subjects, notInNames.ReplaceAllString(r.User, "-"), shell.Quote(r.User))
 }
 
 // connect returns a way to the API that outlasts pauses, and the loss of the kubeconfig's own server.
@@ -138,9 +133,9 @@ func connect(credentials *kubeconfig, timeout time.Duration) (*kube.Failover, er
 	if timeout <= 0 {
 		return nil, usagef("--timeout must be more than zero")
 	}
-	config, err := credentials.load()
+	rules, err := credentials.rules()
 	if err != nil {
 		return nil, err
 	}
-	return kube.NewFailover(config)
+	return kube.FailoverFrom(rules)
 }

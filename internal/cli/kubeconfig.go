@@ -22,18 +22,26 @@ func kubeconfigFlag(command *cobra.Command) *kubeconfig {
 }
 
 func (k *kubeconfig) load() (*rest.Config, error) {
+	rules, err := k.rules()
+	if err != nil {
+		return nil, err
+	}
+	return kube.ConfigFrom(rules)
+}
+
+func (k *kubeconfig) rules() (*clientcmd.ClientConfigLoadingRules, error) {
 	if k.path != "" {
-		return kube.Config(k.path)
+		return &clientcmd.ClientConfigLoadingRules{ExplicitPath: k.path}, nil
 	}
 	if os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()
 		rules.MigrationRules = nil
-		return kube.ConfigFrom(rules)
+		return rules, nil
 	}
 	for _, path := range []string{layout.AdminKubeconfig, clientcmd.RecommendedHomeFile} {
 		if file, err := os.Open(path); err == nil {
 			_ = file.Close()
-			return kube.Config(path)
+			return &clientcmd.ClientConfigLoadingRules{ExplicitPath: path}, nil
 		}
 	}
 	return nil, errors.New("no kubeconfig: neither " + layout.AdminKubeconfig + " nor ~/.kube/config can be read\n" +

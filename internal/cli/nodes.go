@@ -32,7 +32,8 @@ It is refused, with nothing changed, if the cluster could not bear it.`,
 			Short: "Take a machine out of the cluster, living or dead, and free its name",
 			Long: `Take a machine out of the cluster, living or dead, and free its name.
 
-A living one is drained and demoted first. It is refused, with nothing changed, if the cluster could not bear it.`,
+A living one is drained and demoted first. If the cluster could not bear it, it is refused before anything
+changes. That is checked again after the drain, and a refusal then leaves the node cordoned.`,
 		}),
 		operationCommand((*nodeops.Operator).Drain, &cobra.Command{
 			Use:   "drain NODE",
@@ -60,17 +61,16 @@ func oneNode(_ *cobra.Command, args []string) error {
 // roleFlag is the value of promote's --role.
 type roleFlag roster.Role
 
-func (r *roleFlag) String() string { return status.RoleWord(roster.Role(*r)) }
+func (r *roleFlag) String() string { return roster.Role(*r).Word() }
 func (r *roleFlag) Type() string   { return "role" }
 
 func (r *roleFlag) Set(value string) error {
-	for _, role := range []roster.Role{roster.ControlPlane, roster.APIServer, roster.Etcd} {
-		if value == string(role) || value == status.RoleWord(role) {
-			*r = roleFlag(role)
-			return nil
-		}
+	role, known := roster.ParseRole(value)
+	if !known {
+		return errors.New("want control-plane, api or etcd")
 	}
-	return errors.New("want control-plane, api or etcd")
+	*r = roleFlag(role)
+	return nil
 }
 
 func promoteCommand() *cobra.Command {

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/token"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -62,19 +61,20 @@ can obtain the cluster's keys.`,
 		Args: cobra.NoArgs,
 	}
 	flags, output, withStore := command.Flags(), outputFlag(command), tokenStoreFlags(command)
-	role := flags.String("role", string(token.Worker), "what the machine becomes: control-plane, api, etcd or worker")
+	roleText := flags.String("role", string(token.Worker), "what the machine becomes: control-plane, api, etcd or worker")
 	node := flags.String("node", "", "make the token good for this node `name` only")
 	ttl := flags.Duration("ttl", 0, "how long the token is good for (default 24h for a worker, and 2h for other roles)")
 	cloudInit := flags.Bool("cloud-init", false, "print user data for a machine whose image has bootstrap")
 	dryRun := flags.Bool("dry-run", false, "say what would be made, and change nothing")
 	command.MarkFlagsMutuallyExclusive("cloud-init", "output")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		role, known := token.ParseRole(*roleText)
 		switch {
-		case !slices.Contains(token.Roles(), token.Role(*role)):
-			return usagef("--role %q: want control-plane, api, etcd or worker", *role)
+		case !known:
+			return usagef("--role %q: want control-plane, api, etcd or worker", *roleText)
 		case flags.Changed("ttl") && *ttl <= 0:
 			return usagef("--ttl must be more than zero: every token expires")
-		case *ttl == 0 && token.Role(*role) == token.Worker:
+		case *ttl == 0 && role == token.Worker:
 			*ttl = workerTokenLife
 		case *ttl == 0:
 			*ttl = serverTokenLife
@@ -88,7 +88,7 @@ can obtain the cluster's keys.`,
 		}
 		return withStore(func(ctx context.Context, store token.Store) error {
 			store.DryRun = *dryRun
-			invitation, err := store.Create(ctx, token.Role(*role), name, time.Now().Add(*ttl))
+			invitation, err := store.Create(ctx, role, name, time.Now().Add(*ttl))
 			if err != nil {
 				return err
 			}
@@ -99,7 +99,7 @@ can obtain the cluster's keys.`,
 }
 
 func printInvitation(out io.Writer, invitation token.Invitation, asJSON, cloudInit bool) error {
-	text := strings.Join(invitation.Command(), " ")
+	text := shell.Quote(invitation.Command()...)
 	switch dryRun := invitation.Token == ""; {
 	case asJSON && dryRun:
 		return printJSON(out, invitation)
@@ -111,11 +111,10 @@ func printInvitation(out io.Writer, invitation token.Invitation, asJSON, cloudIn
 	case dryRun:
 		text = fmt.Sprintf("would create a %s token for %s, good until %s", invitation.Role, strings.Join(invitation.Addresses, ","), invitation.Expires.Format(time.RFC3339))
 	case cloudInit:
-		words, err := json.Marshal(invitation.Command())
-		if err != nil {
+		var err error
+		if text, err = invitation.CloudInit(); err != nil {
 			return err
 		}
-		text = "#cloud-config\nruncmd:\n  - " + string(words)
 	}
 	_, err := fmt.Fprintln(out, text)
 	return err

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/shell"
 )
 
 // reinstall returns the command that puts back what was installed on the node, and changes nothing else.
@@ -19,7 +20,7 @@ func (n Node) reinstall(values nodestate.Node) string {
 		return `bootstrap start --asset-dir "$ASSET_DIR"`
 	}
 	if endpoints, err := nodestate.EndpointsFile(n.Root).Read(); err == nil && len(endpoints.API) > 0 {
-		return "bootstrap join '" + strings.Join(endpoints.API, ",") + "'"
+		return shell.Quote("bootstrap", "join", strings.Join(endpoints.API, ","))
 	}
 	return `bootstrap join "$MASTER"`
 }

@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/store"
+	"keelson.dev/keelson/internal/version"
 )
 
 // nodeHazards checks what every boot needs before any checkpoint can run.
@@ -113,7 +114,7 @@ func (n Node) checkpointHazards(ctx context.Context, runtime *cri.Client, values
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if present, err := runtime.HasImage(ctx, container.Image); err != nil {
 			add("systemctl start containerd", "cannot tell whether the image %s is here: %v", container.Image, err)
-		} else if !present && strings.HasPrefix(container.Image, "localhost/keelson:") {
+		} else if !present && strings.HasPrefix(container.Image, version.Repository+":") {
 			add(n.reinstall(values), "the checkpoint's image %s is not on this node", container.Image)
 		} else if !present {
 			add("ctr -n k8s.io images pull "+container.Image, "the checkpoint's image %s is not on this node", container.Image)

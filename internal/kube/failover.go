@@ -26,6 +26,9 @@ const (
 	doubt = 5 * time.Second
 )
 
+const tryElsewhere = "\n  run this on a master that is up, or name that master's kubeconfig with --kubeconfig" +
+	"\n  a master that does not serve says why with: bootstrap status --local"
+
 // Server is one way to the API.
 type Server struct {
 	kubernetes.Interface
@@ -59,6 +62,9 @@ func NewFailover(config *rest.Config) (*Failover, error) {
 // Current returns the server that the next request goes to.
 func (f *Failover) Current() Server { return f.servers[f.current] }
 
+// Own returns the URL of the kubeconfig's own server.
+func (f *Failover) Own() string { return f.servers[0].Config.Host }
+
 // Learn sets the servers to fall back on, each as host:port. They must show a certificate of the kubeconfig's CA.
 func (f *Failover) Learn(addresses []string) {
 	servers, current := []Server{f.servers[0]}, f.Current().Config.Host
@@ -84,7 +90,7 @@ func indexOf(servers []Server, host string) int {
 // Do repeats a request, which must be safe to repeat, until it has an answer that waiting will not change.
 func (f *Failover) Do(ctx context.Context, request func(context.Context, Server) error) error {
 	var doubted time.Time
-	for began := time.Now(); ; {
+	for began, tries := time.Now(), 1; ; tries++ {
 		attempt, cancel := context.WithTimeout(ctx, attemptLimit)
 		err := request(attempt, f.Current())
 		cancel()
@@ -93,8 +99,8 @@ func (f *Failover) Do(ctx context.Context, request func(context.Context, Server)
 			f.answered = true
 			return nil
 		case f.isOutage(err):
-			if !f.answered && time.Since(began) >= firstContact {
-				return fmt.Errorf("cannot reach the API: %w", err)
+			if !f.answered && tries >= len(f.servers) && time.Since(began) >= firstContact {
+				return fmt.Errorf("cannot reach the API: %w%s", err, tryElsewhere)
 			}
 		case !isDoubtful(err):
 			return err
@@ -107,6 +113,9 @@ func (f *Failover) Do(ctx context.Context, request func(context.Context, Server)
 			f.Waiting(err)
 		}
 		if !wake.Pause(ctx, retryPace) {
+			if !f.answered {
+				err = fmt.Errorf("%w%s", err, tryElsewhere)
+			}
 			return fmt.Errorf("gave up waiting for the API: %w", err)
 		}
 		f.current = (f.current + 1) % len(f.servers)
@@ -132,8 +141,8 @@ func (f *Failover) isOutage(err error) bool {
 	case errors.As(err, &finalError{}):
 		return false
 	case errors.As(err, &untrusted):
-		// After the first answer, this is only something else at one of the addresses.
-		return f.answered
+		// After the first answer, or at a fallback, this is only something else at one of the addresses.
+		return f.answered || f.current > 0
 	}
 	return !errors.As(err, &answer) || apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) ||
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)

@@ -32,7 +32,7 @@ type Programs struct {
 var names = []string{"baton", "checkpointer", "controller", "proxy"}
 
 // Repository is the node image's name without its tag.
-const Repository = "localhost/keelson"
+const Repository = version.Repository
 
 func (p Programs) version() string { return cmp.Or(p.Version, version.Version) }
 

@@ -52,14 +52,19 @@ func (o *Operator) addDrain(ctx context.Context, p *Plan, name string, toEnd boo
 	if err != nil {
 		return "", err
 	}
+	p.cordons = true
 	p.add("cordon "+name, func(ctx context.Context) error { return o.patchNode(ctx, name, `{"spec":{"unschedulable":true}}`) })
 	p.add(fmt.Sprintf("evict the pods of %s (%d now), within their disruption budgets", name, len(pods)), func(ctx context.Context) error {
 		if err := o.evictAll(ctx, p, name, toEnd); err != nil {
-			return fmt.Errorf("%w\n%[2]s stays cordoned; to undo that: bootstrap node uncordon %[2]s", err, name)
+			return staysCordoned(err, name)
 		}
 		return nil
 	})
 	return losses(pods), nil
+}
+
+func staysCordoned(err error, name string) error {
+	return fmt.Errorf("%w\n%[2]s stays cordoned; to undo that: bootstrap node uncordon %[2]s", err, name)
 }
 
 func losses(pods []corev1.Pod) (text string) {

@@ -6,6 +6,7 @@ package nodeops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ import (
 type Progress interface {
 	Begin(number, of int, title string)
 	Detail(text string)
+	Note(text string)
 	End(err error)
 }
 
@@ -25,6 +27,7 @@ type Progress interface {
 type connection interface {
 	Do(context.Context, func(context.Context, kube.Server) error) error
 	Current() kube.Server
+	Own() string
 	Learn(addresses []string)
 }
 
@@ -37,12 +40,36 @@ type Operator struct {
 	pace    time.Duration
 	// patience is how long a problem that has a remedy is waited out, before it is taken to need that remedy.
 	patience time.Duration
+
+	inStep bool
+	// told holds the reasons for waiting that were printed outside a step.
+	told []string
 }
 
 // New returns an operator that uses an administrator's credentials.
 func New(api *kube.Failover, progress Progress) *Operator {
-	api.Waiting = func(err error) { progress.Detail("waiting for the API: " + err.Error()) }
-	return &Operator{api: api, progress: progress, reports: askNodes, pace: time.Second, patience: 90 * time.Second}
+	o := &Operator{api: api, progress: progress, reports: askNodes, pace: time.Second, patience: 90 * time.Second}
+	api.Waiting = o.waitingForAPI
+	return o
+}
+
+func (o *Operator) waitingForAPI(err error) {
+	// The whole text may have a port that differs with each attempt.
+	cause := err
+	for errors.Unwrap(cause) != nil {
+		cause = errors.Unwrap(cause)
+	}
+	o.waiting(cause.Error(), "waiting for the API: "+err.Error())
+}
+
+// waiting shows the text as the step's detail. Planning has no step, so there it prints a line for each new reason.
+func (o *Operator) waiting(reason, text string) {
+	if o.inStep {
+		o.progress.Detail(text)
+	} else if !slices.Contains(o.told, reason) {
+		o.told = append(o.told, reason)
+		o.progress.Note(text)
+	}
 }
 
 // Plan is an operation that has been found safe, and has yet to change anything.
@@ -54,6 +81,8 @@ type Plan struct {
 	Notes   []string
 
 	steps []step
+	// cordons says that the steps begin with a drain.
+	cordons bool
 }
 
 type step struct {
@@ -82,6 +111,8 @@ func (p *Plan) Steps() []string {
 
 // Run takes a plan's steps, which may add to its notes.
 func (o *Operator) Run(ctx context.Context, p *Plan) error {
+	o.inStep = true
+	defer func() { o.inStep = false }()
 	for i, s := range p.steps {
 		o.progress.Begin(i+1, len(p.steps), s.title)
 		err := s.run(ctx)

@@ -3,6 +3,7 @@ package nodeops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -46,6 +47,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		{newWorld(t, 1), (*Operator).Demote, "n1", "cannot demote n1: it has etcd's only voter"},
 		{newWorld(t, 3, "n3"), (*Operator).Remove, "n2", "cannot remove n2: etcd would have 1 healthy voter of 2\n  n3 does not answer"},
 		{newWorld(t, 3), (*Operator).Remove, "n9", "no such node; it has n1, n2, n3, n4"},
+		{newWorld(t, 1), (*Operator).Remove, "n9", "bootstrap token create"},
 		{newWorld(t, 3, "n3"), promote, "n4", "cannot promote n4: etcd has 2 healthy voters of 3"},
 		{newWorld(t, 1, "n2"), promote, "n2", "does not answer"},
 		{unadmitted, promote, "n2", "no pinned key"},
@@ -147,6 +149,58 @@ func TestSafeToStop(t *testing.T) {
 	} {
 		if got, err := test.world.SafeToStop(t.Context(), test.node); err != nil || got.Safe != test.safe || (got.Reason == "") != test.safe {
 			t.Errorf("%d masters, dead %v: %+v, %v", len(test.world.members), test.world.dead, got, err)
+		}
+	}
+}
+
+func TestPlanningPrintsEachReasonForWaitingOnce(t *testing.T) {
+	w := newWorld(t, 3)
+	w.must(w.client.Tracker().Delete(pods, component.Namespace, "controller"))
+	for port := range 3 {
+		w.waitingForAPI(fmt.Errorf("from port %d: %w", port, errors.New("connection reset")))
+	}
+	if _, err := w.Demote(t.Context(), "n2"); err == nil || len(w.printed) != 2 || !strings.Contains(w.printed[1], "keelson-controller") {
+		t.Errorf("got %v, after %q", err, w.printed)
+	}
+}
+
+func TestLosingTheKubeconfigsServerIsNoted(t *testing.T) {
+	for _, plan := range []operation{(*Operator).Demote, (*Operator).Remove} {
+		for name, want := range map[string]bool{"n1": true, "n2": false, "n4": false} {
+			w := newWorld(t, 3)
+			p, err := plan(w.Operator, t.Context(), name)
+			w.must(err)
+			if strings.Contains(strings.Join(p.Notes, "\n"), "bootstrap kubeconfig") != want {
+				t.Errorf("%s: %q", name, p.Notes)
+			}
+		}
+	}
+}
+
+func TestRefusalAfterADrainSaysHowToUncordon(t *testing.T) {
+	w := newWorld(t, 3)
+	p, err := w.Remove(t.Context(), "n2")
+	w.must(err)
+	w.dead, w.members[2].Healthy = []string{"n3"}, false
+	err = w.Run(t.Context(), p)
+	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), "bootstrap node uncordon n2") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestCallingOffADemotionRestoresTheSameRoles(t *testing.T) {
+	w := newWorld(t, 1)
+	c, err := w.observe(t.Context(), "n1")
+	w.must(err)
+	for want, roles := range map[string][]roster.Role{
+		"bootstrap node promote n1":             {roster.ControlPlane},
+		"bootstrap node promote n1 --role api":  {roster.APIServer},
+		"bootstrap node promote n1 --role etcd": {roster.Etcd},
+		"kubectl label node n1 node-role.kubernetes.io/api-server= node-role.kubernetes.io/etcd=": {roster.APIServer, roster.Etcd},
+	} {
+		c.Servers[0].Roles = roles
+		if got := restoration(c, "n1"); got != want {
+			t.Errorf("%v: got %s", roles, got)
 		}
 	}
 }

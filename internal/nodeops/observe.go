@@ -48,7 +48,8 @@ func (o *Operator) find(ctx context.Context, verb, name string) (status.Cluster,
 		if len(names) > 10 {
 			names = append(names[:10], "…")
 		}
-		err = &Refusal{Action: verb + " " + name, Reason: "the cluster has no such node; it has " + strings.Join(names, ", ")}
+		err = &Refusal{Action: verb + " " + name, Reason: "the cluster has no such node; it has " + strings.Join(names, ", ") +
+			"\n  the name is free; to join a machine under it, begin with: bootstrap token create"}
 	}
 	return c, err
 }
@@ -124,6 +125,7 @@ const controllerWait = 30
 // needController refuses if nobody would act on a request, which would then take effect unwatched at some later time.
 func (o *Operator) needController(ctx context.Context, c status.Cluster, action string) error {
 	for tries := 0; !c.HasController(); tries++ {
+		o.waiting("no controller", "waiting for a pod of "+string(component.Controller)+" to be ready")
 		if tries == controllerWait || !wake.Pause(ctx, o.pace) {
 			return &Refusal{Action: action, Reason: "no pod of " + string(component.Controller) + " is ready", Remedy: "bootstrap status"}
 		}

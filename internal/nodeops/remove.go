@@ -30,6 +30,7 @@ func (o *Operator) Remove(ctx context.Context, name string) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Outcome: name + " is removed, and its name is free."}
+	o.noteOwnServer(p, c, name)
 	lives, staying := answers(c, name), c.Node(name) != nil && !c.IsRemoved(name)
 	var lost string
 	if staying && (lives || kube.IsReady(c.Node(name))) {
@@ -40,7 +41,7 @@ func (o *Operator) Remove(ctx context.Context, name string) (*Plan, error) {
 	switch {
 	case lives && staying && hasRole(c, name) && foresee(c, name, nil) == nil:
 		// Without its Node, the machine could not be asked whether the keys are gone.
-		o.addDemotion(p, name)
+		o.addDemotion(p, c, name)
 		p.add("wait until "+name+" has wiped its keys", func(ctx context.Context) error {
 			limited, cancel := context.WithTimeout(ctx, wipeWait)
 			defer cancel()
@@ -60,7 +61,7 @@ func (o *Operator) Remove(ctx context.Context, name string) (*Plan, error) {
 		p.note("if the machine comes back, run on it: bootstrap reset")
 	}
 	p.add("have the controller remove "+name, func(ctx context.Context) error {
-		if err := o.recheck(ctx, "remove", name); err != nil {
+		if err := o.recheck(ctx, p, "remove", name); err != nil {
 			return err
 		}
 		if err := o.markRemoved(ctx, name); err != nil {

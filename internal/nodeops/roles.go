@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +30,7 @@ func (o *Operator) Promote(ctx context.Context, name string, role roster.Role) (
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{Outcome: fmt.Sprintf("%s serves in the role %s.", name, status.RoleWord(role))}
+	p := &Plan{Outcome: fmt.Sprintf("%s serves in the role %s.", name, role.Word())}
 	if !slices.Contains(roster.RolesOf(c.Node(name)), role) {
 		p.add(fmt.Sprintf("label %s %s", name, role.Label()), func(ctx context.Context) error {
 			return o.setLabels(ctx, name, map[string]*string{role.Label(): new("")})
@@ -87,7 +88,8 @@ func (o *Operator) Demote(ctx context.Context, name string) (*Plan, error) {
 			return nil, err
 		}
 		p.Question = fmt.Sprintf("Demote %s, which deletes its etcd data and its copy of the cluster's keys?", name)
-		o.addDemotion(p, name)
+		o.addDemotion(p, c, name)
+		o.noteOwnServer(p, c, name)
 	}
 	lived := answers(c, name)
 	p.add("wait until "+name+" has wiped its keys", func(ctx context.Context) error { return o.awaitWipe(ctx, p, name, lived) })
@@ -106,17 +108,49 @@ func (o *Operator) canLeave(ctx context.Context, c status.Cluster, verb, name st
 }
 
 // recheck asks again just before a request, since a question or a drain can take any time.
-func (o *Operator) recheck(ctx context.Context, verb, name string) error {
+func (o *Operator) recheck(ctx context.Context, p *Plan, verb, name string) error {
 	c, err := o.observe(ctx, name)
-	if err != nil || !knows(c, name) {
-		return err
+	if err == nil && knows(c, name) {
+		err = refuse(verb+" "+name, membership.CanLeave(c.Membership(), name))
 	}
-	return refuse(verb+" "+name, membership.CanLeave(c.Membership(), name))
+	if err != nil && p.cordons {
+		return staysCordoned(err, name)
+	}
+	return err
 }
 
-func (o *Operator) addDemotion(p *Plan, name string) {
+// noteOwnServer warns if the kubeconfig in use leads to the master that is leaving.
+func (o *Operator) noteOwnServer(p *Plan, c status.Cluster, name string) {
+	own, err := url.Parse(o.api.Own())
+	if server := roster.Find(c.Servers, name); err == nil && server != nil && (own.Hostname() == server.Address.String() || own.Hostname() == name) {
+		p.note("your kubeconfig points at %s, which then serves no API; use another of its contexts, or on a master that stays make a new one: bootstrap kubeconfig", name)
+	}
+}
+
+// restoration returns the command that gives a node back the roles that it has now.
+func restoration(c status.Cluster, name string) string {
+	roles := roster.RolesOf(c.Node(name))
+	if server := roster.Find(c.Servers, name); server != nil && len(server.Roles) > 0 {
+		roles = server.Roles
+	}
+	switch {
+	case len(roles) > 1:
+		// The labels go back together, since promote would wait with the other role still missing.
+		command := "kubectl label node " + name
+		for _, role := range roles {
+			command += " " + role.Label() + "="
+		}
+		return command
+	case len(roles) == 1 && roles[0] != roster.ControlPlane:
+		return "bootstrap node promote " + name + " --role " + roles[0].Word()
+	}
+	return "bootstrap node promote " + name
+}
+
+func (o *Operator) addDemotion(p *Plan, c status.Cluster, name string) {
+	undo := restoration(c, name)
 	p.add("take the role labels off "+name, func(ctx context.Context) error {
-		if err := o.recheck(ctx, "demote", name); err != nil {
+		if err := o.recheck(ctx, p, "demote", name); err != nil {
 			return err
 		}
 		return o.setLabels(ctx, name, map[string]*string{
@@ -125,7 +159,7 @@ func (o *Operator) addDemotion(p *Plan, name string) {
 	})
 	p.add("wait until "+name+" has left the servers and etcd", func(ctx context.Context) error {
 		if err := o.await(ctx, name, func(c status.Cluster) *status.Problem { return stillServer(p, c, name) }); err != nil {
-			return fmt.Errorf("%w\nthe labels are off, so the demotion goes on; to call it off: bootstrap node promote %s", err, name)
+			return fmt.Errorf("%w\nthe labels are off, so the demotion goes on; to call it off: %s", err, undo)
 		}
 		return nil
 	})

@@ -46,6 +46,8 @@ type world struct {
 	wiping map[string]int
 	// budget counts the evictions that are refused before one is allowed.
 	budget int
+	// printed holds the lines shown outside a step.
+	printed []string
 }
 
 func newWorld(t *testing.T, masters int, dead ...string) *world {
@@ -167,3 +169,6 @@ func (*world) Learn([]string)         {}
 func (*world) Begin(int, int, string) {}
 func (*world) Detail(string)          {}
 func (*world) End(error)              {}
+
+func (*world) Own() string        { return "https://192.0.2.11:6443" }
+func (w *world) Note(text string) { w.printed = append(w.printed, text) }

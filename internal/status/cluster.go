@@ -121,7 +121,7 @@ func (s *Status) addAnswer(c Cluster, name string) {
 	problem, isDown := c.silence(name, answer.Err)
 	s.Problems = append(s.Problems, problem)
 	if isDown {
-		s.causes = append(s.causes, problem)
+		s.causes = append(s.causes, cause{problem, onlyIfDead})
 	}
 }
 

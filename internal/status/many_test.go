@@ -141,9 +141,9 @@ func TestMembersAreNotTakenFromOneThatIsCutOff(t *testing.T) {
 
 func TestPromotionIsUnfinishedUntilAllIsProven(t *testing.T) {
 	for want, spoil := range map[string]func(*status.Cluster, []etcd.Member){
-		"":        func(*status.Cluster, []etcd.Member) {},
-		"serving": func(c *status.Cluster, _ []etcd.Member) { c.Servers[2].Phase = roster.Joining },
-		"member":  func(_ *status.Cluster, members []etcd.Member) { members[2].Learner = true },
+		"":                         func(*status.Cluster, []etcd.Member) {},
+		"checkpoints to be proven": func(c *status.Cluster, _ []etcd.Member) { c.Servers[2].Phase = roster.Joining },
+		"member":                   func(_ *status.Cluster, members []etcd.Member) { members[2].Learner = true },
 		"on trial": func(c *status.Cluster, _ []etcd.Member) {
 			editReport(c, "n3", func(r *inspect.Report) { r.Components[api].Ledger.Proven = "" })
 		},
@@ -155,6 +155,26 @@ func TestPromotionIsUnfinishedUntilAllIsProven(t *testing.T) {
 		spoil(c, members)
 		if got := c.Unfinished("n3"); (got == nil) != (want == "") || got != nil && !strings.Contains(got.Message, want) {
 			t.Errorf("want %q, got %v", want, got)
+		}
+	}
+}
+
+func TestRemovalIsNeverAdvisedWithoutItsCaveat(t *testing.T) {
+	c, members := many(3)
+	c.Answers["n2"], members[1].Healthy = status.Answer{Err: errors.New("no route to host")}, false
+	for _, problem := range append(status.Of(*c).Problems, *c.Unfinished("n2")) {
+		if strings.Contains(problem.Remedy, "node remove") && !strings.Contains(problem.Message, "only if it is dead") {
+			t.Errorf("no caveat in: %s", problem)
+		}
+	}
+}
+
+func TestOnlyNoScheduleCountsAsTheMastersTaint(t *testing.T) {
+	c, _ := many(1)
+	for effect, want := range map[corev1.TaintEffect]bool{corev1.TaintEffectNoSchedule: true, corev1.TaintEffectPreferNoSchedule: false} {
+		c.Nodes[0].Spec.Taints = []corev1.Taint{{Key: roster.ControlPlane.Label(), Effect: effect}}
+		if got := c.Membership().Nodes[0].Tainted; got != want {
+			t.Errorf("%s: tainted is %t", effect, got)
 		}
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/etcd"
 	"keelson.dev/keelson/internal/inspect"
@@ -32,7 +30,7 @@ func (c Cluster) Membership() membership.Cluster {
 		answer := c.Answers[node.Name]
 		m.Nodes = append(m.Nodes, membership.Node{
 			Name: node.Name, Exists: true, Ready: kube.IsReady(&node), Roles: roster.RolesOf(&node), Progress: roster.ProgressOf(&node),
-			UID: string(node.UID), Tainted: slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == roster.ControlPlane.Label() }),
+			UID: string(node.UID), Tainted: slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint),
 			ServesAPI: answer.Err == nil && slices.ContainsFunc(answer.Report.Components, servesAPI), RolesFor: settled, PhaseFor: settled,
 		})
 	}
@@ -129,7 +127,7 @@ func (c Cluster) awaitsLabel(name string) bool {
 // relabel returns the command that gives servers their lost labels back.
 func (c Cluster) relabel(names []string) string {
 	var commands []string
-	for _, role := range []roster.Role{roster.ControlPlane, roster.APIServer, roster.Etcd} {
+	for _, role := range roster.Roles() {
 		nodes := strings.Join(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(c.lostRoles(name), role) }), " ")
 		if nodes == "" {
 			continue
@@ -141,6 +139,10 @@ func (c Cluster) relabel(names []string) string {
 	}
 	return strings.Join(commands, " && ")
 }
+
+// onlyIfDead ends every message whose remedy is to replace the node.
+const onlyIfDead = "; the first choice is to bring it back, and if it runs, `bootstrap status --local` there says what is wrong; " +
+	"only if it is dead or wiped, free its name and join it again with the command that this prints"
 
 // silence explains a node that gave no report. It is down only if the cluster has also lost its kubelet or its member.
 func (c Cluster) silence(name string, err error) (_ Problem, isDown bool) {
@@ -158,8 +160,7 @@ func (c Cluster) silence(name string, err error) (_ Problem, isDown bool) {
 	}
 	return Problem{
 		Node: name, Remedy: replace(name, roles),
-		Message: fmt.Sprintf("it is down, and its state is unknown: %v; the first choice is to bring it back, and if it runs, "+
-			"`bootstrap status --local` there says what is wrong; only if it is dead or wiped, free its name and join it again with the command that this prints", err),
+		Message: fmt.Sprintf("it is down, and its state is unknown: %v%s", err, onlyIfDead),
 	}, true
 }
 

@@ -41,7 +41,7 @@ func (s *Status) addNode(report inspect.Report, roles []roster.Role, cluster Clu
 	for _, hazard := range report.Hazards {
 		if hazard.Root {
 			s.Problems = append(s.Problems, hazardProblem(report.Node, hazard))
-			s.causes = append(s.causes, hazardProblem(report.Node, hazard))
+			s.causes = append(s.causes, cause{Problem: hazardProblem(report.Node, hazard)})
 		}
 	}
 	for _, state := range report.Components {
@@ -78,7 +78,7 @@ func hazardProblem(node string, hazard inspect.Hazard) Problem {
 func (s *Status) addEffect(problem Problem) {
 	for _, cause := range s.causes {
 		if cause.Node == problem.Node && (cause.Component == "" || cause.Component == problem.Component) {
-			problem.Remedy = cause.Remedy
+			problem.Message, problem.Remedy = problem.Message+cause.caveat, cause.Remedy
 		}
 	}
 	s.Problems = append(s.Problems, problem)

@@ -13,7 +13,6 @@ import (
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
-	"keelson.dev/keelson/pkg/config"
 )
 
 // Reapply restores whatever of the stored configuration is missing from the cluster.
@@ -53,17 +52,9 @@ func remove(node string) string { return "bootstrap node remove " + node + " --y
 func replace(node string, roles []roster.Role) string {
 	command := remove(node) + " && bootstrap token create"
 	if len(roles) > 0 {
-		command += " --role " + RoleWord(roles[0])
+		command += " --role " + roles[0].Word()
 	}
 	return command + " --node " + node
-}
-
-// RoleWord returns a role as the command line and the configuration spell it.
-func RoleWord(role roster.Role) string {
-	if role == roster.APIServer {
-		return string(config.RoleAPI)
-	}
-	return string(role)
 }
 
 // mountsWhole reports whether the checkpoint's copy has every key under its own name, and so can restore the object.

@@ -22,7 +22,13 @@ type Status struct {
 	Nodes    []Node    `json:"nodes"`
 
 	// causes are the problems that explain others.
-	causes []Problem
+	causes []cause
+}
+
+type cause struct {
+	Problem
+	// caveat goes wherever the remedy goes.
+	caveat string
 }
 
 // Problem is one thing that is wrong.

@@ -38,7 +38,7 @@ func TestStoreBeforeTheControllerHasPublished(t *testing.T) {
 		&corev1.Secret{ObjectMeta: in("bootstrap-token-others"), Type: corev1.SecretTypeBootstrapToken},
 	).CoreV1()}
 
-	invitation, err := store.Create(t.Context(), API, "n3.example", time.Now().Add(time.Hour))
+	invitation, err := store.Create(t.Context(), "api", "n3.example", time.Now().Add(time.Hour))
 	if err != nil {
 		t.Fatal(err)
 	}

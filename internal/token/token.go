@@ -25,20 +25,30 @@ const (
 // Role is what a token makes of a machine, in the configuration's words.
 type Role string
 
-// The roles.
-const (
-	ControlPlane Role = "control-plane"
-	API          Role = "api"
-	Etcd         Role = "etcd"
-	Worker       Role = "worker"
-)
+// Worker is the role of a machine that is no server. The others are the roster's.
+const Worker Role = "worker"
 
 // Roles returns every role.
-func Roles() []Role { return []Role{ControlPlane, API, Etcd, Worker} }
+func Roles() (roles []Role) {
+	for _, role := range roster.Roles() {
+		roles = append(roles, Role(role.Word()))
+	}
+	return append(roles, Worker)
+}
+
+// ParseRole accepts worker, and every spelling of a server's role.
+func ParseRole(text string) (Role, bool) {
+	if text == string(Worker) {
+		return Worker, true
+	}
+	role, known := roster.ParseRole(text)
+	return Role(role.Word()), known
+}
 
 // Server returns the role as the roster has it, which is empty for a worker.
 func (r Role) Server() roster.Role {
-	return map[Role]roster.Role{ControlPlane: roster.ControlPlane, API: roster.APIServer, Etcd: roster.Etcd}[r]
+	role, _ := roster.ParseRole(string(r))
+	return role
 }
 
 // Token is a join token. The cluster goes by its own copy of Role and Expires, so editing them gains nothing.

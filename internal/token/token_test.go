@@ -63,7 +63,7 @@ func TestOtherFormats(t *testing.T) {
 }
 
 func TestParseID(t *testing.T) {
-	made := sample(t, Etcd)
+	made := sample(t, "etcd")
 	for _, text := range []string{made.ID, made.Text()} {
 		if id, err := ParseID(text); err != nil || id != made.ID {
 			t.Errorf("got %q, %v", id, err)
@@ -71,5 +71,15 @@ func TestParseID(t *testing.T) {
 	}
 	if _, err := ParseID("../x"); err == nil {
 		t.Error("a path passed for an ID")
+	}
+}
+
+func TestParseRole(t *testing.T) {
+	for text, want := range map[string]Role{
+		"worker": Worker, "control-plane": "control-plane", "etcd": "etcd", "api": "api", "api-server": "api", "master": "", "": "",
+	} {
+		if got, known := ParseRole(text); got != want || known != (want != "") || got.Server().Word() != strings.TrimPrefix(string(want), "worker") {
+			t.Errorf("%q: got %q, %t", text, got, known)
+		}
 	}
 }

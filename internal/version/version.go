@@ -5,5 +5,8 @@ package version
 // baton's directory on a node, so two different builds must not share one.
 var Version = "dev"
 
+// Repository is the node image's name without its tag.
+const Repository = "localhost/keelson"
+
 // Image returns the name of this build's node image.
-func Image() string { return "localhost/keelson:" + Version }
+func Image() string { return Repository + ":" + Version }

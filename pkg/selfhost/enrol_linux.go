@@ -82,7 +82,7 @@ func (s *starter) label(ctx context.Context) (waitingFor string) {
 	}
 	label := roster.ControlPlane.Label()
 	metav1.SetMetaDataLabel(&node.ObjectMeta, label, "")
-	tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == label })
+	tainted := slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint)
 	if !s.assets.Config.ControlPlane.Schedulable && !tainted {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: label, Effect: corev1.TaintEffectNoSchedule})
 	}

@@ -46,11 +46,13 @@ type operation struct {
 	node     nodestate.Node
 	// claimed says that the machine belonged to the cluster before this run.
 	claimed bool
-	want    preflight.Want
-	facts   preflight.Facts
-	config  *rest.Config
-	client  kubernetes.Interface
-	result  Result
+	// worked says that it was also a finished node, whose data a reset would destroy.
+	worked bool
+	want   preflight.Want
+	facts  preflight.Facts
+	config *rest.Config
+	client kubernetes.Interface
+	result Result
 
 	// standIns are the temporary contenders that live in this process, until dismiss is called.
 	standIns    sync.WaitGroup
@@ -95,14 +97,24 @@ func (o *operation) runSteps(ctx context.Context, steps []step) error {
 		cancel()
 		o.progress.End(err)
 		if err != nil {
-			outcome := "Nothing was destroyed. Mend the cause and run the same command again, which goes on from here. To begin afresh: bootstrap reset"
-			if !o.touched {
-				outcome = "Nothing was changed."
-			}
-			return fmt.Errorf("step %d, %q, failed: %w\n%s", i+1, step.title, err, outcome)
+			return fmt.Errorf("step %d, %q, failed: %w\n%s", i+1, step.title, err, o.aftermath())
 		}
+		// Later steps may give the node a role that it has yet to take up.
+		o.worked = o.worked || o.claimed && o.finished()
 	}
 	return nil
+}
+
+// aftermath says what a failure leaves, and what to do next.
+func (o *operation) aftermath() string {
+	const again = "Nothing was destroyed. Mend the cause and run the same command again, which goes on from here."
+	switch {
+	case !o.touched:
+		return "Nothing was changed."
+	case o.worked:
+		return again
+	}
+	return again + " To begin afresh: bootstrap reset"
 }
 
 // await calls look until it names nothing more to wait for, or fails.

@@ -81,6 +81,9 @@ func (m *mover) check(context.Context) (err error) {
 	if m.endpoints, err = nodestate.EndpointsFile(root).Read(); err != nil {
 		return err
 	}
+	if err := refuseAddress(m.node, m.endpoints, choice); err != nil {
+		return err
+	}
 	if m.settings, err = kubelet.SettingsFile(root).Read(); err != nil {
 		return err
 	}
@@ -90,6 +93,20 @@ func (m *mover) check(context.Context) (err error) {
 	m.progress.Note(fmt.Sprintf("node %s, from %s to %s on %s", m.node.Name, m.from, m.to, choice.Interface))
 	m.settings.Addresses, err = kubeletAddresses(m.node, len(m.settings.Addresses) > 1)
 	return err
+}
+
+// refuseAddress finds what the controller would refuse only after the node's files had changed, and what it cannot see.
+func refuseAddress(node nodestate.Node, listed nodestate.Endpoints, to host.Choice) error {
+	if host.IsPodInterface(to.Interface) {
+		return fmt.Errorf("%s is on %s, which belongs to the pod network\n  choose an address of the machine's own; this lists them: ip -brief address", to.Address, to.Interface)
+	}
+	// A run that was cut short may have moved a server's own entry already, and not yet its values.
+	halfMoved := node.IsServer() && !slices.Contains(listed.Others(nodestate.Node{}), node.Address)
+	if !halfMoved && slices.Contains(listed.Others(node), to.Address) {
+		return fmt.Errorf("%s is the address of another server\n  choose another, or first move or remove that server\n"+
+			"  if it has already gone, renew this node's list: bootstrap join ADDRESS-OF-A-MASTER", to.Address)
+	}
+	return nil
 }
 
 func (m *mover) move(ctx context.Context) error {

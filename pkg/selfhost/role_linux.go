@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,7 +45,7 @@ func (s standing) lacks(asked []roster.Role, info admission.Info) (waitingFor st
 	missing := func(c component.Name) bool { return belongs(c, roles, info) && !s.values.Runs(c) }
 	switch problem := roster.ProgressOf(s.node).Problem; {
 	case slices.ContainsFunc(component.BootPath(), func(c component.Name) bool { return roster.Runs(asked, c) && !roster.Runs(roles, c) }):
-		return fmt.Sprintf("the Node to get the label %s\n  on a master, run: bootstrap node promote %s --role %s", asked[0].Label(), name, strings.TrimSuffix(string(asked[0]), "-server")), true
+		return fmt.Sprintf("the Node to get the label %s\n  on a master, run: bootstrap node promote %s --role %s", asked[0].Label(), name, asked[0].Word()), true
 	case len(roles) == 0 && s.values.IsServer():
 		return "the node to be released as a server, since it has no role label" + askMaster, true
 	case len(roles) == 0:
