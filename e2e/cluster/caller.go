@@ -134,5 +134,8 @@ func (k *Caller) Finish() Calls {
 	k.stop()
 	calls := k.seen()
 	k.c.t.Logf("through the proxy of %s: %v", k.c.Host.Name(), calls)
+	if len(calls.Failures) > 0 {
+		k.c.t.Logf("the first failure: %s", calls.Failures[0])
+	}
 	return calls
 }

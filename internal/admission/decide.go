@@ -64,9 +64,12 @@ func Decide(from Origin, r Request, k Known) (Record, *Refusal) {
 		refusal = cmp.Or(k.refuseNewcomer(r), k.refuseAddress(r))
 	case record.Address == r.Address:
 	case !isItself && (k.NodeExists || roster.Find(k.Servers, r.Name) != nil):
-		refusal = refuse("%s has the address %s, and a token cannot move it to %s\n  on that machine, run: bootstrap node readdress", r.Name, record.Address, r.Address)
+		refusal = refuse("%s has the address %s, and a token cannot move it to %s\n  on that machine, run: bootstrap node readdress --address %[3]s", r.Name, record.Address, r.Address)
 	default:
 		refusal = k.refuseAddress(r)
+	}
+	if refusal == nil && role != "" {
+		refusal = k.refuseHostname(r)
 	}
 	if refusal != nil {
 		return Record{}, refusal
@@ -86,7 +89,7 @@ func tokenRole(from Origin, name string, info Info) (roster.Role, *Refusal) {
 	var role roster.Role
 	for _, group := range from.Groups {
 		if strings.HasPrefix(group, NodeGroupPrefix) && group != NodeGroup(name) {
-			return "", refuse("the token is for another name than %s\n  join under that name, or make another: bootstrap token create", name)
+			return "", refuse("the token is for another name than %s\n  join under that name, or make another token with: --node %[1]s", name)
 		}
 		given, isRole := strings.CutPrefix(group, RoleGroup(""))
 		if !isRole {
@@ -158,7 +161,17 @@ func (k Known) refuseAddress(r Request) *Refusal {
 		}
 	}
 	if owner := k.otherWith(r.Name, func(_ []byte, address netip.Addr) bool { return address == r.Address }); owner != "" {
-		return refuse("the address %s is taken by the node %s\n  if that has moved, run there: bootstrap node readdress; if it is gone, %s", r.Address, owner, freeIt(owner))
+		return refuse("the address %s is taken by the node %s\n  if that has moved, run there: bootstrap node readdress --address IP; if it is gone, %s", r.Address, owner, freeIt(owner))
+	}
+	return nil
+}
+
+// refuseHostname says early what would keep the node from its role for good.
+func (k Known) refuseHostname(r Request) *Refusal {
+	for _, other := range k.Records {
+		if other.Name != r.Name && r.Hostname != "" && strings.EqualFold(other.Hostname, r.Hostname) && roster.Find(k.Servers, other.Name) != nil {
+			return refuse("the server %s has the same host name, %q, and leader Leases are freed by host name\n  run: hostnamectl set-hostname %s", other.Name, r.Hostname, r.Name)
+		}
 	}
 	return nil
 }

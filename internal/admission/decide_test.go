@@ -22,7 +22,7 @@ func kubelet(name string) Origin {
 }
 
 func ask(name, key, address string) Request {
-	return Request{Name: name, Key: []byte(key), Address: addr(address), Hostname: "host"}
+	return Request{Name: name, Key: []byte(key), Address: addr(address), Hostname: "host of " + name}
 }
 
 func recordOf(r Request, pending roster.Role) Record {
@@ -97,6 +97,7 @@ func TestDecide(t *testing.T) {
 		"a node with a new key":                {from: kubelet("w1"), request: ask("w1", "new", "192.0.2.2"), refusal: "is taken"},
 		"a removed node comes back by itself":  {from: kubelet("n1"), request: newcomer, refusal: "no record"},
 		"a node that is being removed":         {from: token(), request: worker, given: func(k *Known) { k.Records[1].Remove = true }, refusal: "being removed"},
+		"a master's host name":                 {from: promotes, request: newcomer, given: func(k *Known) { k.Records[0].Hostname = newcomer.Hostname }, refusal: "same host name"},
 		"a copy of a machine":                  {from: token(), request: ask("n1", "key of w1", "192.0.2.3"), refusal: "key of the node w1"},
 		"a name that is a master's address":    {from: token(), request: ask("192.0.2.1", "new", "192.0.2.3"), refusal: "is an address"},
 		"a name that no Node can have":         {from: token(), request: ask(strings.Repeat("n", 64), "new", "192.0.2.3"), refusal: "63"},

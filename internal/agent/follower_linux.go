@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/internal/baton"
@@ -78,7 +79,7 @@ func (f *follower) pass(ctx context.Context) (role.Step, error) {
 	// The lists come first, so that a new role's programs find their servers.
 	listErr := f.followEndpoints(ctx, observed)
 	step := role.Next(observed)
-	progress := roster.Progress{Member: role.Acknowledged(node), Problem: step.Problem}
+	progress := roster.Progress{Member: role.Acknowledged(node), Boots: observed.Boots, Problem: step.Problem}
 	if err = f.take(ctx, observed, step); err != nil {
 		progress.Problem = fmt.Sprintf("%s: %v", step.Why, err)
 	}
@@ -93,6 +94,9 @@ func (f *follower) observe(node nodestate.Node, servers []roster.Server) role.Ob
 	return role.Observed{
 		Node: node, Servers: servers, HoldsKeys: credentials.HoldsKeys(f.root), HasData: f.hasData(),
 		EtcdRuns: etcd.Holder().Alive, EtcdBoots: etcd.Holder().Phase == baton.Ready && etcd.StandsBy(etcd.Ledger.Proven),
+		Boots: node.IsServer() && !slices.ContainsFunc(component.BootPath(), func(name component.Name) bool {
+			return node.Runs(name) && board.Of(f.root, name).View().Ledger.Proven == ""
+		}),
 	}
 }
 

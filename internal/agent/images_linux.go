@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/store"
+	"keelson.dev/keelson/internal/version"
 )
 
 const discardTimeout = 30 * time.Second
@@ -72,7 +73,7 @@ func (k *keeper) expectImages(ctx context.Context, trial string) error {
 			return err
 		}
 		// No registry could give the node image back.
-		if !present && !strings.HasPrefix(name, "localhost/keelson:") {
+		if !present && !strings.HasPrefix(name, version.Repository+":") {
 			record.Absent = append(record.Absent, name)
 		}
 	}

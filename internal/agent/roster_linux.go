@@ -86,8 +86,11 @@ func (f *follower) confirm(ctx context.Context, node nodestate.Node, step role.S
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	witnesses := role.Witnesses{Unlabelled: err != nil || len(roster.RolesOf(own)) == 0}
-	if node.Etcd != nil {
+	var witnesses role.Witnesses
+	if err == nil {
+		witnesses.Roles = roster.RolesOf(own)
+	}
+	if node.Etcd != nil && step.Node.Etcd.Removed {
 		if witnesses.Members, err = f.members(ctx, servers); err != nil {
 			return err
 		}

@@ -20,13 +20,18 @@ import (
 	"keelson.dev/keelson/internal/turn"
 )
 
-const turnPace = 500 * time.Millisecond
+const (
+	turnPace = 500 * time.Millisecond
+	// turnMemory is how soon a record that was edited or deleted is put right.
+	turnMemory = 30 * time.Second
+)
 
 // turnState is what one keeper remembers of the cluster's record. The zero value knows nothing.
 type turnState struct {
-	// finished says that the record gives this keeper no turn, and has failed as its failure.
-	finished bool
-	failed   string
+	// finished says that the record gives this keeper no turn, and has failed as its failure, as of checkedAt.
+	finished  bool
+	failed    string
+	checkedAt time.Time
 	// waitingFor is the answer that was given at askedAt.
 	askedAt    time.Time
 	waitingFor string
@@ -47,7 +52,9 @@ func (k *keeper) sharesTurns() bool {
 
 // awaitTurn returns the step if it may be taken now, and otherwise one that waits.
 func (k *keeper) awaitTurn(ctx context.Context, o checkpoint.Observed, step checkpoint.Step) checkpoint.Step {
-	if !step.TakesTurn || !k.sharesTurns() {
+	// A new master disturbs nobody, but must not begin with a revision that has failed on another.
+	first := o.Ledger.Proven == "" && (step.Action == checkpoint.Grant || step.Ledger.Granted && !o.Ledger.Granted)
+	if !step.TakesTurn && !first || !k.sharesTurns() {
 		return step
 	}
 	if k.turn.waitingFor == "" || time.Since(k.turn.askedAt) >= turnPace {
@@ -66,6 +73,10 @@ func (k *keeper) takeTurn(ctx context.Context, o checkpoint.Observed) (waitingFo
 	}
 	wanted := turn.Turn{Node: k.node, Component: k.name, Revision: o.Parent.Revision}
 	err := k.editTurns(ctx, func(ctx context.Context, record turn.Record) turn.Record {
+		if o.Ledger.Proven == "" {
+			waitingFor = record.Bars(wanted, servers)
+			return record
+		}
 		var taken turn.Record
 		taken, waitingFor = record.Take(wanted, wanted.Revision == o.Ledger.Proven, servers)
 		// The others are asked after the record was read, so one that changes hands meanwhile makes the update fail.
@@ -90,15 +101,16 @@ func (k *keeper) finishTurn(ctx context.Context, view baton.View) (open bool) {
 	if f := view.Ledger.Failure; f != nil && view.Ledger.Proven != "" {
 		failed = f.Revision
 	}
-	if k.turn.finished && k.turn.failed == failed || !k.sharesTurns() {
+	told := k.turn.finished && k.turn.failed == failed
+	if told && time.Since(k.turn.checkedAt) < turnMemory || !k.sharesTurns() {
 		return false
 	}
 	if !checkpoint.Settled(view, k.unservedFor(view)) {
-		return view.Ledger.Proven != ""
+		return !told && view.Ledger.Proven != ""
 	}
 	err := k.editTurns(ctx, func(_ context.Context, record turn.Record) turn.Record { return record.Finish(k.node, k.name, failed) })
-	k.turn.finished, k.turn.failed = err == nil, failed
-	return err != nil
+	k.turn.finished, k.turn.failed, k.turn.checkedAt = told || err == nil, failed, time.Now()
+	return !k.turn.finished
 }
 
 func (k *keeper) editTurns(ctx context.Context, change func(context.Context, turn.Record) turn.Record) error {

@@ -174,7 +174,7 @@ func (a *admitter) store(ctx context.Context, record admission.Record, live *cor
 		live.Data = configMap.Data
 		_, err = records.Update(ctx, live, metav1.UpdateOptions{})
 	} else if _, err = records.Create(ctx, configMap, metav1.CreateOptions{}); apierrors.IsNotFound(err) {
-		return &admission.Refusal{Reason: "the namespace " + admission.RecordNamespace + " is missing\n  restore it with: bootstrap apply"}
+		return &admission.Refusal{Reason: "the namespace " + admission.RecordNamespace + " is missing\n  restore it with: bootstrap config get | bootstrap apply --config -"}
 	}
 	return err
 }

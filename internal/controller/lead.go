@@ -45,6 +45,11 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 		daemonSets: follow(ctx, &t, client.AppsV1().RESTClient(), &appsv1.DaemonSet{}, "daemonsets", component.Namespace, all, toPublish),
 		changed:    func() { toAdmit.Set(); toMembers.Set() },
 	}
+	// This goes on when the records' namespace, and the right to watch it, has been deleted.
+	if !t.awaitWatches(ctx) {
+		return
+	}
+	t.Go(func() { repeat(ctx, "cannot publish", toPublish, publisher.pass) })
 	admitter := &admitter{
 		root: p.root, client: client, info: publisher.current,
 		requests: follow(ctx, &t, client.CertificatesV1().RESTClient(), &certificatesv1.CertificateSigningRequest{}, "certificatesigningrequests", "",
@@ -60,7 +65,6 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 	if !t.awaitWatches(ctx) {
 		return
 	}
-	t.Go(func() { repeat(ctx, "cannot publish", toPublish, publisher.pass) })
 	t.Go(func() { repeat(ctx, "cannot answer a node", toAdmit, admitter.pass) })
 	members.Run(ctx)
 }

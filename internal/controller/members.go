@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/etcd"
 	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/lull"
 	"keelson.dev/keelson/internal/membership"
 	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/wake"
@@ -62,6 +63,16 @@ type etcdAdmin interface {
 	MoveLeader(ctx context.Context, to uint64) error
 }
 
+// lulling moves the leadership without dropping a write.
+type lulling struct {
+	*etcd.Admin
+	gateway probe.Client
+}
+
+func (l lulling) MoveLeader(ctx context.Context, to uint64) error {
+	return lull.Around(ctx, l.gateway, fmt.Sprintf("https://127.0.0.1:%d", layout.EtcdClientPort), func() error { return l.Admin.MoveLeader(ctx, to) })
+}
+
 // steward is the loop. It remembers only how long things have been so, and a new leader waits those times afresh.
 type steward struct {
 	Members
@@ -93,7 +104,9 @@ func (m Members) Run(ctx context.Context) {
 	api := probe.NewClient(probe.API(m.Root, component.Controller))
 	defer api.CloseIdleConnections()
 	s := m.steward()
-	s.etcd = admin
+	gateway := probe.NewClient(probe.Etcd(m.Root, component.Controller))
+	defer gateway.CloseIdleConnections()
+	s.etcd = lulling{admin, gateway}
 	s.servesAPI = func(ctx context.Context, address netip.Addr) bool {
 		return api.Check(ctx, fmt.Sprintf("https://%s/readyz", netip.AddrPortFrom(address, layout.APIPort))) == nil
 	}

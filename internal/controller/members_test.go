@@ -149,7 +149,7 @@ func (h *household) events() []corev1.Event {
 }
 
 func acknowledge(node *corev1.Node) {
-	node.Annotations = map[string]string{roster.ProgressAnnotation: `{"member":"2"}`}
+	node.Annotations = map[string]string{roster.ProgressAnnotation: `{"member":"2","boots":true}`}
 }
 
 func TestASecondMasterReplacesTheFirst(t *testing.T) {
@@ -157,7 +157,7 @@ func TestASecondMasterReplacesTheFirst(t *testing.T) {
 	if pause, n2 := h.run(15), h.server("n2"); pause != busyPause || string(n2.Sealed) != "sealed to n2" || n2.Member == nil || n2.Member.Voter {
 		t.Fatalf("before its acknowledgement n2 is %+v, and the pause is %s", n2, pause)
 	}
-	if node := h.edit("n2", acknowledge); !slices.ContainsFunc(node.Spec.Taints, isMasterTaint) {
+	if node := h.edit("n2", acknowledge); !slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint) {
 		t.Error("n2 is not tainted")
 	}
 	if h.run(5); h.server("n2").Phase != roster.Serving || h.server("n2").Sealed != nil || h.paper.members[1].Learner {

@@ -17,7 +17,6 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/membership"
 	"keelson.dev/keelson/internal/roster"
@@ -104,9 +103,7 @@ func (s *steward) observeNodes(seen *observation) error {
 func machine(name string, node *corev1.Node, stored *corev1.ConfigMap) membership.Node {
 	n := membership.Node{Name: name}
 	if node != nil {
-		n.Exists, n.UID, n.Ready = true, string(node.UID), kube.IsReady(node)
-		n.Roles, n.Progress = roster.RolesOf(node), roster.ProgressOf(node)
-		n.Tainted = slices.ContainsFunc(node.Spec.Taints, isMasterTaint)
+		n = membership.NodeOf(node)
 	}
 	if stored != nil {
 		record, _ := admission.DecodeRecord(stored) // a damaged one has no key, which is refused where it matters

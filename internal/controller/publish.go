@@ -111,7 +111,7 @@ func (p *publisher) settings() (admission.Info, error) {
 			return info, nil
 		}
 	}
-	return admission.Info{}, fmt.Errorf("the configuration in ConfigMap %s cannot be used: %w\n  store it again with: bootstrap apply", render.ConfigMapName, err)
+	return admission.Info{}, fmt.Errorf("the configuration in ConfigMap %s cannot be used: %w\n  store it again with: bootstrap apply --config FILE", render.ConfigMapName, err)
 }
 
 func infoOf(cfg *config.Cluster) admission.Info {

@@ -43,7 +43,7 @@ func (s *steward) take(ctx context.Context, seen observation, step membership.St
 	case membership.ClearPending:
 		return s.clearPending(ctx, record)
 	case membership.Taint, membership.Untaint:
-		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isMasterTaint); step.Action == membership.Taint {
+		if node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, roster.IsMasterTaint); step.Action == membership.Taint {
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: roster.ControlPlane.Label(), Effect: corev1.TaintEffectNoSchedule})
 		}
 		_, err = core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
@@ -134,8 +134,4 @@ func (s *steward) clearPending(ctx context.Context, live *corev1.ConfigMap) erro
 	maps.Copy(live.Data, next.Data)
 	_, err = s.Client.CoreV1().ConfigMaps(admission.RecordNamespace).Update(ctx, live, metav1.UpdateOptions{})
 	return err
-}
-
-func isMasterTaint(taint corev1.Taint) bool {
-	return taint.Key == roster.ControlPlane.Label() && taint.Effect == corev1.TaintEffectNoSchedule
 }

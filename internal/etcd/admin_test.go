@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 	"go.uber.org/zap"
 
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/lull"
+	"keelson.dev/keelson/internal/probe"
 )
 
 func listen(t *testing.T) (net.Listener, netip.AddrPort) {
@@ -49,6 +52,34 @@ func startMember(t *testing.T, name string, peer netip.AddrPort, cluster, state 
 	}
 	t.Cleanup(server.Close)
 	return client
+}
+
+func TestALullIsHeardBeforeItsChangeAndEndsAfterIt(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	var following sync.WaitGroup
+	defer following.Wait()
+	defer cancel()
+	peer := freePort(t)
+	member, client := "http://"+startMember(t, "n1", peer, fmt.Sprintf("n1=https://%s", peer), embed.ClusterStateFlagNew), probe.NewClient(probe.Trust{})
+	heard := make(chan bool, 1000)
+	following.Go(func() { _ = lull.Follow(ctx, client, member, func(begins bool) { heard <- begins }) })
+	// The first lulls may come before the watch.
+	for begun := false; !begun && ctx.Err() == nil; {
+		_ = lull.Around(ctx, client, member, func() error {
+			for len(heard) > 0 {
+				begun = <-heard
+			}
+			return nil
+		})
+	}
+	select {
+	case begins := <-heard:
+		if begins {
+			t.Error("a lull began twice")
+		}
+	case <-ctx.Done():
+		t.Error("no lull was heard to begin and end")
+	}
 }
 
 func TestASecondMemberTakesOverFromTheFirst(t *testing.T) {

@@ -43,7 +43,8 @@ func (c Cluster) restore() (verdict, bool) {
 // catchUp brings an entry in line with etcd, the node's record and the labels that it has gained.
 func (c Cluster) catchUp(s roster.Server, n Node) (verdict, bool) {
 	m, wanted := c.memberOf(s), c.wanted(n)
-	located := n.Address.IsValid() && !n.Remove
+	// A record is one edit away from being wrong, and wrong peer URLs can cost the quorum.
+	located := slices.Contains(n.Addresses, n.Address) && !n.Remove
 	switch {
 	case m != nil && (s.Member == nil || *s.Member != c.entryOf(*m)):
 		entry := c.entryOf(*m)

@@ -92,11 +92,13 @@ func (c Cluster) join(s roster.Server, n Node) verdict {
 	case c.lacksTaint(s, n):
 		return taint(s)
 	case m == nil && c.needsMember(s.Roles):
-		v = c.addLearner(s)
+		v = c.addLearner(s, n)
 	case m != nil && m.Learner:
 		v = c.promote(s, n, *m)
 	case runsAPI(s.Roles) && (!n.ServesAPI || m == nil && n.PhaseFor < unsealTime):
 		v = waitFor(s.Name, "its API server to be ready")
+	case !n.Progress.Boots:
+		v = waitFor(s.Name, "its checkpoints to be proven")
 	default:
 		s.Phase, s.Sealed = roster.Serving, nil
 		return c.write(s, "listing "+s.Name+" as serving")
@@ -122,7 +124,7 @@ func (c Cluster) queue() []string {
 	var alive, others []string
 	for _, s := range c.Servers {
 		switch n := c.node(s.Name); {
-		case s.Phase != roster.Joining || !c.needsMember(s.Roles) || c.loses(s, n) || c.memberOf(s) != nil:
+		case s.Phase != roster.Joining || !c.needsMember(s.Roles) || c.loses(s, n) || c.memberOf(s) != nil || n.isDead():
 		case n.Ready || n.ServesAPI:
 			alive = append(alive, s.Name)
 		default:
@@ -132,7 +134,12 @@ func (c Cluster) queue() []string {
 	return append(alive, others...)
 }
 
-func (c Cluster) addLearner(s roster.Server) verdict {
+func (n Node) isDead() bool { return n.Down && !n.ServesAPI }
+
+func (c Cluster) addLearner(s roster.Server, n Node) verdict {
+	if n.isDead() {
+		return waitFor(s.Name, "its machine to come back")
+	}
 	if learner := c.member(func(m Member) bool { return m.Learner }); learner != nil {
 		return waitFor(s.Name, "its turn, after the etcd learner %s", c.nameOf(*learner))
 	}
@@ -165,8 +172,9 @@ func (c Cluster) promote(s roster.Server, n Node, m Member) verdict {
 
 // evict frees the one learner's place. The entry then goes to the back of the queue.
 func (c Cluster) evict(s roster.Server, n Node, m Member) (verdict, bool) {
-	silent := !m.Healthy && m.SilentFor >= SilenceLimit
-	blocks := m.ListedFor >= learnLimit && (n.Progress.Member != m.ID || c.loses(s, n)) && len(c.queue()) > 0
+	// A learner is also silent while it copies the database.
+	silent := !m.Healthy && m.SilentFor >= SilenceLimit && (n.isDead() || !n.Exists)
+	blocks := m.ListedFor >= learnLimit && (!m.Healthy || n.Progress.Member != m.ID || c.loses(s, n)) && len(c.queue()) > 0
 	why := "removing the etcd learner of " + s.Name + ", which makes no progress"
 	return take(Step{Action: RemoveMember, Node: s.Name, Member: m.ID, Why: why}), m.Learner && (silent || blocks)
 }

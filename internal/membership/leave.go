@@ -11,7 +11,7 @@ import (
 // while the labels are put back one by one, the last must not pass for a request.
 func (c Cluster) noteSlip() (verdict, bool) {
 	servers := slices.Clone(c.Servers)
-	voters, bare := 0, 0
+	voters, bare, marked := 0, 0, false
 	for i, s := range servers {
 		n, m := c.node(s.Name), c.memberOf(s)
 		votes := m != nil && !m.Learner || c.ExternalEtcd && isMaster(s.Roles)
@@ -19,13 +19,13 @@ func (c Cluster) noteSlip() (verdict, bool) {
 			continue
 		}
 		voters++
-		if n.Exists && !n.Remove && c.loses(s, n) && c.unasked(s, n) == nil {
+		if n.Exists && !n.Remove && c.loses(s, n) && (s.Slipped || c.unasked(s, n) == nil) {
 			bare++
-			servers[i].Slipped = true
+			servers[i].Slipped, marked = true, marked || !s.Slipped
 		}
 	}
 	step := Step{Action: WriteRoster, Servers: servers, Why: "noting that most voters have lost their label at once, which is no request"}
-	return take(step), bare > 1 && 2*bare > voters
+	return take(step), marked && bare > 1 && 2*bare > voters
 }
 
 // unasked says why a missing label is no request, or is nil if it is one.

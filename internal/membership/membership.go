@@ -30,6 +30,9 @@ type Node struct {
 	Ready    bool
 	Roles    []roster.Role
 	Progress roster.Progress
+	// Down says that its kubelet has stopped reporting, and Addresses are those that it last reported.
+	Down      bool
+	Addresses []netip.Addr
 	// UID tells its Node from an earlier one of that name. Tainted says that it has the masters' taint.
 	UID     string
 	Tainted bool

@@ -14,10 +14,10 @@ const (
 	SettleTime = 5 * time.Second
 	// LeaveTime is how long a server is off the proxies' lists before it loses anything.
 	LeaveTime = 4 * time.Second
-	// SilenceLimit is how long a learner may be silent before it goes to the back of the queue.
+	// SilenceLimit is how long the learner of a machine that is down stays before it goes to the back of the queue.
 	SilenceLimit = 2 * time.Minute
-	// learnLimit is the same for a learner that answers, but keeps others waiting for its acknowledgement.
-	learnLimit = 5 * time.Minute
+	// learnLimit is the same for any learner that keeps others waiting. It allows for copying a large database.
+	learnLimit = 10 * time.Minute
 	// unsealTime lets a node take its keys, in case the API server that answers is left over from its last role.
 	unsealTime = 2 * time.Second
 )
@@ -150,6 +150,13 @@ func (c Cluster) forServer(s roster.Server, n Node) verdict {
 	}
 	if s.Phase == roster.Joining {
 		return c.join(s, n)
+	}
+	if n.Address.IsValid() && n.Address != s.Address && slices.Contains(n.Addresses, s.Address) {
+		return refuse(&Refusal{
+			Node:   s.Name,
+			Reason: fmt.Sprintf("%s stays at %s, although its record says %s\n  its Node does not show that address; mend the record from the node itself", s.Name, s.Address, n.Address),
+			Remedy: "bootstrap node readdress --address " + s.Address.String(),
+		})
 	}
 	return verdict{}
 }

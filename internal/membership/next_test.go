@@ -21,7 +21,7 @@ func settledCluster(masters int) *Cluster {
 	c := &Cluster{}
 	for i := 1; i <= 6; i++ {
 		name := fmt.Sprint("n", i)
-		n := Node{Name: name, Exists: true, Ready: true, UID: name, Key: []byte(name), Address: addressOf(i), Hostname: name, RolesFor: time.Hour, PhaseFor: time.Hour}
+		n := Node{Name: name, Exists: true, Ready: true, UID: name, Key: []byte(name), Address: addressOf(i), Addresses: []netip.Addr{addressOf(i)}, Hostname: name, RolesFor: time.Hour, PhaseFor: time.Hour}
 		if i <= masters {
 			n.Roles, n.ServesAPI = master, true
 			c.Servers = append(c.Servers, roster.Server{
@@ -80,22 +80,27 @@ func TestNext(t *testing.T) {
 		// step is the whole of Step.Why, and pending a part of what is pending.
 		step, pending string
 	}{
-		"settled":                                {3, func(*Cluster) {}, "", ""},
-		"a silent voter stays":                   {3, func(c *Cluster) { kill(c, 3) }, "", ""},
-		"the founder is adopted":                 {1, func(c *Cluster) { c.Servers[0].Member = nil }, "recording the etcd member of n1", ""},
-		"a new label counts at once":             {1, func(c *Cluster) { c.Nodes[1].Roles, c.Nodes[1].RolesFor = master, 0 }, "giving n2 the cluster's keys", ""},
-		"all get keys before a learner is added": {1, func(c *Cluster) { enlist(c, 2); c.Nodes[2].Roles = master }, "giving n3 the cluster's keys", ""},
-		"the taint comes before the member":      {1, func(c *Cluster) { enlist(c, 2); c.TaintedMasters = true }, "tainting n2", ""},
-		"a taint removed by hand stays so":       {1, func(c *Cluster) { c.TaintedMasters = true }, "", ""},
-		"a living node goes first":               {1, func(c *Cluster) { enlist(c, 2); enlist(c, 3); c.Nodes[1].Ready = false }, "adding n3 to etcd as a learner", ""},
-		"one learner at a time":                  {1, func(c *Cluster) { learn(c); enlist(c, 3) }, "", "n3 waits for its turn, after the etcd learner n2"},
-		"no vote before the acknowledgement":     {1, func(c *Cluster) { learn(c); c.Nodes[1].Progress.Member = 9 }, "", "proven checkpoint"},
-		"the vote":                               {1, func(c *Cluster) { learn(c); c.Nodes[1].Progress.Member = 2 }, "giving n2 its vote, once it has caught up", ""},
-		"no vote for a silent learner":           {1, func(c *Cluster) { learn(c).Healthy = false; c.Nodes[1].Progress.Member = 2 }, "", "learner to answer"},
-		"a silent learner goes":                  {1, func(c *Cluster) { m := learn(c); m.Healthy, m.SilentFor = false, SilenceLimit }, "removing the etcd learner of n2, which makes no progress", ""},
-		"so does one that only blocks":           {1, func(c *Cluster) { learn(c).ListedFor = time.Hour; enlist(c, 3) }, "removing the etcd learner of n2, which makes no progress", ""},
-		"a node's problem is passed on":          {1, func(c *Cluster) { learn(c); c.Nodes[1].Progress.Problem = "no log; run: mend" }, "", "it reports: no log\n  run: mend"},
-		"no growth past a dead voter":            {3, func(c *Cluster) { kill(c, 3); enlist(c, 4) }, "", "run: bootstrap node remove n3"},
+		"settled":                                    {3, func(*Cluster) {}, "", ""},
+		"a silent voter stays":                       {3, func(c *Cluster) { kill(c, 3) }, "", ""},
+		"the founder is adopted":                     {1, func(c *Cluster) { c.Servers[0].Member = nil }, "recording the etcd member of n1", ""},
+		"a new label counts at once":                 {1, func(c *Cluster) { c.Nodes[1].Roles, c.Nodes[1].RolesFor = master, 0 }, "giving n2 the cluster's keys", ""},
+		"all get keys before a learner is added":     {1, func(c *Cluster) { enlist(c, 2); c.Nodes[2].Roles = master }, "giving n3 the cluster's keys", ""},
+		"the taint comes before the member":          {1, func(c *Cluster) { enlist(c, 2); c.TaintedMasters = true }, "tainting n2", ""},
+		"a taint removed by hand stays so":           {1, func(c *Cluster) { c.TaintedMasters = true }, "", ""},
+		"a living node goes first":                   {1, func(c *Cluster) { enlist(c, 2); enlist(c, 3); c.Nodes[1].Ready = false }, "adding n3 to etcd as a learner", ""},
+		"one learner at a time":                      {1, func(c *Cluster) { learn(c); enlist(c, 3) }, "", "n3 waits for its turn, after the etcd learner n2"},
+		"no vote before the acknowledgement":         {1, func(c *Cluster) { learn(c); c.Nodes[1].Progress.Member = 9 }, "", "proven checkpoint"},
+		"the vote":                                   {1, func(c *Cluster) { learn(c); c.Nodes[1].Progress.Member = 2 }, "giving n2 its vote, once it has caught up", ""},
+		"no vote for a silent learner":               {1, func(c *Cluster) { learn(c).Healthy = false; c.Nodes[1].Progress.Member = 2 }, "", "learner to answer"},
+		"a dead machine's learner goes":              {1, func(c *Cluster) { m := learn(c); m.Healthy, m.SilentFor, c.Nodes[1].Down = false, SilenceLimit, true }, "removing the etcd learner of n2, which makes no progress", ""},
+		"and it gets no other":                       {1, func(c *Cluster) { enlist(c, 2); c.Nodes[1].Down = true }, "", "its machine to come back"},
+		"a slow learner stays":                       {1, func(c *Cluster) { m := learn(c); m.Healthy, m.SilentFor, m.ListedFor = false, time.Hour, time.Hour }, "", "learner to answer"},
+		"a voter that would not boot is not serving": {2, func(c *Cluster) { c.Servers[1].Phase, c.Servers[1].Sealed = roster.Joining, []byte("keys") }, "", "checkpoints to be proven"},
+		"the last label of a slow loop":              {3, func(c *Cluster) { unlabel(c, 1, 2, 3); c.Servers[0].Slipped, c.Servers[1].Slipped = true, true }, "noting that most voters have lost their label at once, which is no request", ""},
+		"an edited record moves no member":           {1, func(c *Cluster) { c.Nodes[0].Address = addressOf(99) }, "", "readdress --address 192.0.2.1"},
+		"one that blocks others goes":                {1, func(c *Cluster) { learn(c).ListedFor = time.Hour; enlist(c, 3) }, "removing the etcd learner of n2, which makes no progress", ""},
+		"a node's problem is passed on":              {1, func(c *Cluster) { learn(c); c.Nodes[1].Progress.Problem = "no log; run: mend" }, "", "it reports: no log\n  run: mend"},
+		"no growth past a dead voter":                {3, func(c *Cluster) { kill(c, 3); enlist(c, 4) }, "", "run: bootstrap node remove n3"},
 		"a failing step blocks no other": {1, func(c *Cluster) {
 			enlist(c, 2)
 			c.Nodes[2].Roles, c.Deferred = master, map[string]bool{"n3": true}
@@ -120,7 +125,7 @@ func TestNext(t *testing.T) {
 		"a dead machine is removed":           {3, func(c *Cluster) { kill(c, 3); c.Nodes[2].Remove, c.Nodes[2].RolesFor = true, 0 }, "taking n3 off the proxies' lists", ""},
 		"a worker's Node goes first":          {1, func(c *Cluster) { c.Nodes[1].Remove = true }, "deleting the Node n2", ""},
 		"then its record":                     {1, func(c *Cluster) { c.Nodes[1].Remove, c.Nodes[1].Exists = true, false }, "freeing the name n2", ""},
-		"a new address":                       {1, func(c *Cluster) { c.Nodes[0].Address = addressOf(99) }, "moving the etcd member of n1 to 192.0.2.99", ""},
+		"a new address":                       {1, func(c *Cluster) { c.Nodes[0].Address, c.Nodes[0].Addresses[0] = addressOf(99), addressOf(99) }, "moving the etcd member of n1 to 192.0.2.99", ""},
 		"nothing moves while etcd is unknown": {3, func(c *Cluster) { unlabel(c, 3); c.Members = nil }, "", "etcd to list its members"},
 		"a foreign voter stays":               {2, func(c *Cluster) { c.Members = append(c.Members, Member{ID: 255, Name: "x", SilentFor: time.Hour}) }, "", "etcdctl member remove ff"},
 		"no member in an external etcd":       {1, func(c *Cluster) { external(c); c.Nodes[1].Roles = []roster.Role{roster.Etcd} }, "", "external etcd"},

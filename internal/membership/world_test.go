@@ -148,6 +148,9 @@ func (w *world) observe() Cluster {
 	for _, m := range w.machines {
 		n := m.Node
 		n.Ready, n.ServesAPI, n.RolesFor = m.Exists && !m.off, m.runsAPI(), held(m.Name, m.UID, m.Roles)
+		if m.Exists {
+			n.Down, n.Addresses = m.off, []netip.Addr{m.state.Address}
+		}
 		if s := roster.Find(w.Servers, m.Name); s != nil {
 			n.PhaseFor = held(m.Name, s.Phase)
 		}
@@ -212,12 +215,12 @@ func (w *world) follow(m *machine) {
 	switch step := role.Next(o); step.Action {
 	case role.Wait:
 		if m.Exists {
-			m.Progress = roster.Progress{Member: role.Acknowledged(m.state), Problem: step.Problem}
+			m.Progress = roster.Progress{Member: role.Acknowledged(m.state), Boots: m.state.IsServer(), Problem: step.Problem}
 		}
 	case role.Wipe:
 		m.keys = false
 	case role.Release:
-		if role.Confirm(o, step, role.Witnesses{Unlabelled: len(m.Roles) == 0, Members: w.Members}) == nil {
+		if role.Confirm(o, step, role.Witnesses{Roles: m.Roles, Members: w.Members}) == nil {
 			m.state = step.Node
 		}
 	case role.Unseal:

@@ -37,7 +37,7 @@ func (p *Pool) forward(ctx context.Context, client net.Conn) {
 
 	var upload sync.WaitGroup
 	upload.Go(func() {
-		_, err := io.Copy(l.server, l.client)
+		_, err := io.Copy(l.server, gated{l.client, &p.gate})
 		if half, ok := l.server.(*net.TCPConn); !ok || err != nil || half.CloseWrite() != nil {
 			l.close()
 		}
@@ -63,7 +63,7 @@ func (p *Pool) connect(ctx context.Context) (*server, net.Conn) {
 		if err == nil {
 			return s, connection
 		}
-		p.record(s, err, false)
+		p.record(s, outcome{began: time.Now(), err: err}, false)
 	}
 	// An unready API server may be the only way to undo whatever made it so.
 	p.mutex.Lock()

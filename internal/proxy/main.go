@@ -55,6 +55,7 @@ func Main(ctx context.Context, args []string) error {
 		}
 		helpers.Go(func() { service.serve(ctx, listener) })
 	}
+	helpers.Go(func() { etcd.followLulls(ctx, probe.Etcd(root, component.Proxy)) })
 	for wake.Pause(ctx, time.Second) {
 		if err := load(root, api, etcd); err != nil {
 			slog.Error("keeping the last list of servers", "error", err)

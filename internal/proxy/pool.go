@@ -2,24 +2,11 @@ package proxy
 
 import (
 	"context"
-	"log/slog"
-	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"keelson.dev/keelson/internal/wake"
-)
-
-const (
-	probeTimeout = 2 * time.Second
-	readyProbe   = time.Second
-	// eagerProbe is the shortest time between two probes of a server, and the pace while a client waits.
-	eagerProbe = 50 * time.Millisecond
-	// outageProbe is the pace while no server is ready, when clients are refused and so cannot show that they wait.
-	outageProbe = 200 * time.Millisecond
-	// linger lets a server that is stopping finish the requests that it has. A silent one gets no such time.
-	linger = time.Second
 )
 
 // Pool forwards connections to the first ready server of a list.
@@ -31,6 +18,7 @@ type Pool struct {
 	relisted wake.Signal
 	// probed tells Serve that it may have to open or close the port.
 	probed wake.Signal
+	gate   gate
 
 	mutex   sync.Mutex
 	servers []*server
@@ -48,7 +36,9 @@ type server struct {
 	ready, followed, removed bool
 	// unreachable means that it takes no connections at all.
 	unreachable bool
-	// cutAt is when the connections to an unready server are given up.
+	// passed is when the last probe that passed began, and failed when the first of those that have failed since did.
+	passed, failed time.Time
+	// cutAt is when the connections to an unready server are given up. It is zero until another is known to be better.
 	cutAt time.Time
 	// suspect asks for a probe ahead of time.
 	suspect wake.Signal
@@ -94,79 +84,6 @@ func (p *Pool) probeAll(ctx context.Context) {
 			}
 		}
 		p.mutex.Unlock()
-	}
-}
-
-func (p *Pool) follow(ctx context.Context, s *server) {
-	for {
-		limited, cancel := context.WithTimeout(ctx, probeTimeout)
-		err := p.check(limited, s.address)
-		silent := err != nil && limited.Err() != nil
-		cancel()
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil {
-			// Clients move on now, since the dial below may take a second more.
-			p.fail(s, err, silent)
-		}
-		pace, removed := p.record(s, err, err == nil || accepts(ctx, s.address))
-		if removed || !wake.Pause(ctx, eagerProbe) || !s.suspect.Wait(ctx, pace) {
-			return
-		}
-	}
-}
-
-func accepts(ctx context.Context, address string) bool {
-	connection, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
-	return err == nil && connection.Close() == nil
-}
-
-func (p *Pool) fail(s *server, err error, silent bool) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	p.setReady(s, err)
-	if silent {
-		s.cutAt = time.Time{}
-	}
-	p.cutUnready()
-}
-
-// record notes a probe's or a dial's outcome, and returns how long the next probe can wait.
-func (p *Pool) record(s *server, err error, reachable bool) (pace time.Duration, removed bool) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	defer p.probed.Set()
-	s.unreachable = !reachable
-	p.setReady(s, err)
-	p.cutUnready()
-	switch {
-	case p.firstReady() != nil:
-		return readyProbe, s.removed
-	case p.waiting > 0:
-		return 0, s.removed
-	}
-	return outageProbe, s.removed
-}
-
-func (p *Pool) setReady(s *server, err error) {
-	if p.firstReady() != nil {
-		p.downSince = time.Now()
-	}
-	if s.ready != (err == nil) {
-		s.ready, s.cutAt = err == nil, time.Now().Add(linger)
-		slog.Info("server changed", "pool", p.name, "server", s.address, "ready", s.ready, "error", err)
-		close(p.changed)
-		p.changed = make(chan struct{})
-	}
-}
-
-// cutUnready acts only when a server is ready, since with nowhere better to go a cut would turn a slow answer into an error.
-func (p *Pool) cutUnready() {
-	for _, s := range p.servers {
-		if !s.ready && p.firstReady() != nil && !time.Now().Before(s.cutAt) {
-			s.cut()
-		}
 	}
 }
 

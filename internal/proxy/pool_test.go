@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/wake"
 )
 
 // patience only bounds a test that fails.
@@ -74,11 +75,13 @@ func newRig(t *testing.T, hold time.Duration) *rig {
 		go b.serve(name)
 	}
 	r.pool = NewPool("test", hold, func(ctx context.Context, server string) error {
-		switch b := byAddress[server]; {
-		case b.silent.Load():
-			<-ctx.Done()
-			return ctx.Err()
-		case !b.ready.Load():
+		b := byAddress[server]
+		for b.silent.Load() {
+			if !wake.Pause(ctx, 5*time.Millisecond) {
+				return ctx.Err()
+			}
+		}
+		if !b.ready.Load() {
 			return errors.New("not ready")
 		}
 		return nil
@@ -223,6 +226,41 @@ func TestAServerThatStaysUnreadyLosesItsClientsToAReadyOne(t *testing.T) {
 	r.setReady("a", false)
 	c.isCut()
 	r.dial().reaches("b")
+}
+
+func TestServersThatStallTogetherKeepTheirClients(t *testing.T) {
+	r := newRig(t, patience)
+	r.setReady("a", true)
+	r.setReady("b", true)
+	c := r.dial().reaches("a")
+	for _, name := range []string{"b", "a"} {
+		r.backends[name].silent.Store(true)
+	}
+	r.until("both to fail", func() bool { return r.pool.firstReady() == nil })
+	for _, name := range []string{"a", "b"} {
+		r.backends[name].silent.Store(false)
+	}
+	r.until("an answer", func() bool { return r.pool.firstReady() != nil })
+	c.reaches("a")
+}
+
+func TestAClosedGateHoldsWhatClientsSend(t *testing.T) {
+	r := newRig(t, patience)
+	r.setReady("a", true)
+	c := r.dial().reaches("a")
+	r.pool.gate.close(t.Context(), time.Hour)
+	_, _ = fmt.Fprintln(c.TCPConn, "held")
+	_ = c.SetDeadline(time.Now().Add(100 * time.Millisecond))
+	if got, err := c.answers.ReadString('\n'); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("got %q, %v through a closed gate", got, err)
+	}
+	_ = c.SetDeadline(time.Now().Add(patience))
+	r.pool.gate.open()
+	if got, err := c.answers.ReadString('\n'); got != "a held\n" {
+		t.Fatalf("got %q, %v", got, err)
+	}
+	r.pool.gate.close(t.Context(), time.Millisecond)
+	c.reaches("a")
 }
 
 func TestTheListChanges(t *testing.T) {

@@ -11,27 +11,25 @@ import (
 
 // Witnesses are what is asked afresh before a Release. The roster alone is one edit away from being wrong.
 type Witnesses struct {
-	// Unlabelled says that the Node has no role label, or does not exist.
-	Unlabelled bool
+	// Roles come from the Node's labels. A Node that does not exist has none.
+	Roles []roster.Role
 	// Members is etcd's own list, read with a quorum. It is empty if etcd did not answer.
 	Members []membership.Member
 }
 
 // Confirm returns why a Release must not be taken, or nil.
 func Confirm(o Observed, step Step, w Witnesses) error {
-	node := o.Node
-	if !step.Node.IsServer() {
-		if !w.Unlabelled {
-			return errors.New("its Node has a role label")
-		}
-		if !slices.ContainsFunc(o.Servers, func(s roster.Server) bool { return roster.Runs(s.Roles, component.APIServer) }) {
-			return errors.New("no other node is listed as an API server")
-		}
-	}
-	if node.Etcd == nil {
+	node, lost := o.Node, dropped(o.Node, step.Node)
+	asked := func(name component.Name) bool { return roster.Runs(w.Roles, name) }
+	standsIn := func(s roster.Server) bool { return s.Name != node.Name && roster.Runs(s.Roles, component.APIServer) }
+	switch {
+	case slices.ContainsFunc(lost, asked), !step.Node.IsServer() && len(w.Roles) > 0:
+		return errors.New("its Node has a role label")
+	case (len(lost) > 0 || !step.Node.IsServer()) && !slices.ContainsFunc(o.Servers, standsIn):
+		return errors.New("no other node is listed as an API server")
+	case node.Etcd == nil || !step.Node.Etcd.Removed:
 		return nil
-	}
-	if len(w.Members) == 0 {
+	case len(w.Members) == 0:
 		return errors.New("etcd has not said that its member is gone")
 	}
 	if slices.ContainsFunc(w.Members, func(m membership.Member) bool {

@@ -22,6 +22,8 @@ type Observed struct {
 	HasData, EtcdRuns bool
 	// EtcdBoots says that etcd is ready, and has a proven checkpoint that would start it after a power cut.
 	EtcdBoots bool
+	// Boots says that each component that the node runs has a proven checkpoint.
+	Boots bool
 }
 
 // Action is a kind of step.
@@ -72,16 +74,19 @@ func Next(o Observed) Step {
 		node = withoutMember(node)
 		node.Components = nodestate.WorkerComponents()
 		return Step{Action: Release, Node: node, Why: "the node is no longer a server"}
-	case entry.Phase == roster.Leaving || len(entry.Roles) == 0:
+	case entry.Phase == roster.Leaving || len(entry.Roles) == 0 || slices.ContainsFunc(entry.Roles, isUnknown):
 		return Step{}
 	case !node.IsServer() && len(entry.Sealed) == 0:
 		return Step{Problem: "it is listed as a server, but has no keys; " + again(node)}
 	case !node.IsServer():
 		node.Components = componentsOf(entry.Roles)
 		return Step{Action: Unseal, Node: node, Why: "installing the cluster's keys"}
-	case !runsJust(node, entry.Roles):
+	case differs(node, entry.Roles):
 		node.Components = componentsOf(entry.Roles)
-		return Step{Action: Record, Node: node, Why: "the node's roles have changed"}
+		if len(dropped(o.Node, node)) > 0 {
+			return Step{Action: Release, Node: node, Why: "the node has a smaller role"}
+		}
+		return Step{Action: Record, Node: node, Why: "the node has a larger role"}
 	case node.Etcd == nil:
 		return takeMember(o, *entry)
 	}
@@ -116,6 +121,8 @@ func followMember(o Observed, entry roster.Server) Step {
 		return Step{Action: Record, Node: node, Why: "noting the member's ID"}
 	case listed == nil || listed.ID != mine.ID:
 		return Step{Action: Release, Node: withoutMember(node), Why: "the node's etcd member has been removed"}
+	case mine.HasRun && entry.Phase == roster.Joining && !o.Boots:
+		return Step{Why: "its checkpoints to be proven"}
 	case mine.HasRun:
 		return Step{}
 	case listed.InitialCluster != "" && listed.InitialCluster != mine.InitialCluster:
@@ -145,15 +152,24 @@ func withoutMember(node nodestate.Node) nodestate.Node {
 	return node
 }
 
+func isUnknown(role roster.Role) bool {
+	return role != roster.ControlPlane && role != roster.APIServer && role != roster.Etcd
+}
+
+// dropped leaves etcd out, which follows the member instead.
+func dropped(before, after nodestate.Node) []component.Name {
+	return slices.DeleteFunc(component.BootPath(), func(name component.Name) bool {
+		return name == component.Etcd || !before.Runs(name) || after.Runs(name)
+	})
+}
+
 func componentsOf(roles []roster.Role) []component.Name {
 	return slices.DeleteFunc(component.BootPath(), func(name component.Name) bool { return !roster.Runs(roles, name) })
 }
 
-// runsJust leaves etcd out, which follows the member instead.
-func runsJust(node nodestate.Node, roles []roster.Role) bool {
-	return !slices.ContainsFunc(component.BootPath(), func(name component.Name) bool {
-		return name != component.Etcd && node.Runs(name) != roster.Runs(roles, name)
-	})
+func differs(node nodestate.Node, roles []roster.Role) bool {
+	wanted := nodestate.Node{Components: componentsOf(roles)}
+	return len(dropped(node, wanted))+len(dropped(wanted, node)) > 0
 }
 
 func again(node nodestate.Node) string {

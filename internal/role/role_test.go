@@ -138,15 +138,37 @@ func TestARosterAloneReleasesNobody(t *testing.T) {
 		witnesses role.Witnesses
 		released  bool
 	}{
-		{"both agree", 2, role.Witnesses{Unlabelled: true, Members: others}, true},
-		{"the label is there", 2, role.Witnesses{Members: others}, false},
-		{"etcd is silent", 2, role.Witnesses{Unlabelled: true}, false},
-		{"etcd has the member", 2, role.Witnesses{Unlabelled: true, Members: append(others, membership.Member{ID: 2})}, false},
-		{"etcd has the founder, who knows no ID", 0, role.Witnesses{Unlabelled: true, Members: append(others, membership.Member{ID: 2, Name: "n2"})}, false},
+		{"both agree", 2, role.Witnesses{Members: others}, true},
+		{"the label is there", 2, role.Witnesses{Roles: master, Members: others}, false},
+		{"etcd is silent", 2, role.Witnesses{}, false},
+		{"etcd has the member", 2, role.Witnesses{Members: append(others, membership.Member{ID: 2})}, false},
+		{"etcd has the founder, who knows no ID", 0, role.Witnesses{Members: append(others, membership.Member{ID: 2, Name: "n2"})}, false},
 	} {
 		o := role.Observed{Node: server(&nodestate.Member{ID: test.id, HasRun: true}), Servers: []roster.Server{first}}
 		if err := role.Confirm(o, role.Next(o), test.witnesses); (err == nil) != test.released {
 			t.Errorf("%s: %v", test.name, err)
+		}
+	}
+}
+
+func TestAnEditedRoleStopsNothing(t *testing.T) {
+	for _, test := range []struct {
+		name           string
+		listed, labels []roster.Role
+		alone, stops   bool
+	}{
+		{"the labels agree", []roster.Role{roster.Etcd}, []roster.Role{roster.Etcd}, false, true},
+		{"they do not", []roster.Role{roster.Etcd}, master, false, false},
+		{"it has the only API server", []roster.Role{roster.Etcd}, []roster.Role{roster.Etcd}, true, false},
+		{"the role is unknown", []roster.Role{"master"}, nil, false, false},
+	} {
+		o := role.Observed{Node: server(&nodestate.Member{ID: 2, HasRun: true}), Servers: listing(roster.Serving, &roster.Member{ID: 2, Voter: true})}
+		if o.Servers[1].Roles = test.listed; test.alone {
+			o.Servers = o.Servers[1:]
+		}
+		step := role.Next(o)
+		if taken := step.Action != role.Wait && (step.Action != role.Release || role.Confirm(o, step, role.Witnesses{Roles: test.labels}) == nil); taken != test.stops {
+			t.Errorf("%s: %+v is taken: %t", test.name, step, taken)
 		}
 	}
 }

@@ -13,6 +13,8 @@ const ProgressAnnotation = "keelson.dev/progress"
 type Progress struct {
 	// Member is the etcd member whose log the node has on record. No learner is promoted before that.
 	Member uint64 `json:"member,string,omitempty"`
+	// Boots says that all that the server runs has a proven checkpoint. No server counts as serving before that.
+	Boots bool `json:"boots,omitempty"`
 	// Problem says why the node cannot take its role, or give it up.
 	Problem string `json:"problem,omitempty"`
 }

@@ -28,11 +28,9 @@ func (c Cluster) Membership() membership.Cluster {
 	}
 	for _, node := range c.Nodes {
 		answer := c.Answers[node.Name]
-		m.Nodes = append(m.Nodes, membership.Node{
-			Name: node.Name, Exists: true, Ready: kube.IsReady(&node), Roles: roster.RolesOf(&node), Progress: roster.ProgressOf(&node),
-			UID: string(node.UID), Tainted: slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint),
-			ServesAPI: answer.Err == nil && slices.ContainsFunc(answer.Report.Components, servesAPI), RolesFor: settled, PhaseFor: settled,
-		})
+		n := membership.NodeOf(&node)
+		n.ServesAPI, n.RolesFor, n.PhaseFor = answer.Err == nil && slices.ContainsFunc(answer.Report.Components, servesAPI), settled, settled
+		m.Nodes = append(m.Nodes, n)
 	}
 	for _, record := range c.Records {
 		i := slices.IndexFunc(m.Nodes, func(n membership.Node) bool { return n.Name == record.Name })

@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/lull"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
 )
 
 const (
-	peerTimeout = 500 * time.Millisecond
+	peerTimeout  = 500 * time.Millisecond
+	leaveTimeout = 3 * time.Second
 	// drainTime lets the API servers finish their requests and move to another member.
 	drainTime = time.Second
 )
@@ -92,7 +94,7 @@ func (m member) leave(ctx context.Context) time.Duration {
 	if len(m.otherVoters()) == 0 {
 		return 0
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	defer m.client.CloseIdleConnections()
 	_ = m.moveLeader(ctx) // a failure costs an election
@@ -126,8 +128,10 @@ func (m member) moveLeader(ctx context.Context) error {
 		other, err := m.status(ctx, "https://"+netip.AddrPortFrom(address, layout.EtcdClientPort).String())
 		if err == nil && other.Leader == own.Leader && !other.Learner {
 			request := fmt.Sprintf(`{"targetID":%q}`, other.Header.Member)
-			_, err = m.client.Call(ctx, http.MethodPost, m.url+"/v3/maintenance/transfer-leadership", strings.NewReader(request))
-			return err
+			return lull.Around(ctx, m.client, m.url, func() error {
+				_, err := m.client.Call(ctx, http.MethodPost, m.url+"/v3/maintenance/transfer-leadership", strings.NewReader(request))
+				return err
+			})
 		}
 	}
 	return errors.New("no other voter answers")

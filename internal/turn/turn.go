@@ -36,18 +36,27 @@ type Record struct {
 }
 
 // Take returns the record in which it is wanted's turn, or else what has to be waited for.
-// A revision that has failed elsewhere is not tried, unless it is proven here or has failed here too.
+// A revision that is proven here is never barred.
 func (r Record) Take(wanted Turn, proven bool, servers []roster.Server) (_ Record, waitingFor string) {
 	r = r.among(servers)
-	failed := slices.IndexFunc(r.Failed, func(t Turn) bool { return t.Component == wanted.Component && t.Revision == wanted.Revision })
-	switch {
-	case failed >= 0 && !proven && !slices.Contains(r.Failed, wanted):
-		return r, "another revision, since this one stood down on " + r.Failed[failed].Node
+	switch barred := r.Bars(wanted, servers); {
+	case barred != "" && !proven:
+		return r, barred
 	case r.Holder != nil && !r.Holder.isOf(wanted.Node, wanted.Component):
 		return r, fmt.Sprintf("its turn, after %s on %s", r.Holder.Component, r.Holder.Node)
 	}
 	r.Holder = &wanted
 	return r, ""
+}
+
+// Bars returns what has to be waited for if the revision has failed elsewhere, and not here too.
+func (r Record) Bars(wanted Turn, servers []roster.Server) (waitingFor string) {
+	failed := r.among(servers).Failed
+	i := slices.IndexFunc(failed, func(t Turn) bool { return t.Component == wanted.Component && t.Revision == wanted.Revision })
+	if i < 0 || slices.Contains(failed, wanted) {
+		return ""
+	}
+	return "another revision, since this one stood down on " + failed[i].Node
 }
 
 // Finish returns the record in which a node's component has no turn, and has the revision failed on record, if any.
@@ -68,9 +77,12 @@ func (t Turn) isOf(node string, name component.Name) bool {
 	return t.Node == node && t.Component == name
 }
 
-// among drops the entries of nodes that are no longer servers, and so cannot do that themselves.
+// among drops the entries of nodes that no longer run the component, and so cannot do that themselves.
 func (r Record) among(servers []roster.Server) Record {
-	void := func(t Turn) bool { return roster.Find(servers, t.Node) == nil }
+	void := func(t Turn) bool {
+		server := roster.Find(servers, t.Node)
+		return server == nil || !roster.Runs(server.Roles, t.Component)
+	}
 	if r.Holder != nil && void(*r.Holder) {
 		r.Holder = nil
 	}

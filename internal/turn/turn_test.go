@@ -14,7 +14,8 @@ import (
 
 func TestABadRevisionStopsAtTheFirstMaster(t *testing.T) {
 	var record turn.Record
-	servers := []roster.Server{{Name: "n1"}, {Name: "n2"}, {Name: "n3"}}
+	master := []roster.Role{roster.ControlPlane}
+	servers := []roster.Server{{Name: "n1", Roles: master}, {Name: "n2", Roles: master}, {Name: "n3", Roles: master}}
 	take := func(node string, name component.Name, revision, waitsFor string) {
 		t.Helper()
 		var got string
@@ -35,8 +36,9 @@ func TestABadRevisionStopsAtTheFirstMaster(t *testing.T) {
 	record = record.Finish("n1", component.APIServer, "bad")
 	take("n2", component.APIServer, "mended", "")
 
-	// A master that is removed takes its turn and its failures along.
-	servers = servers[2:]
+	// A master that is removed, or gets a smaller role, takes its turn and its failures along.
+	servers = servers[1:]
+	servers[0].Roles = []roster.Role{roster.Etcd}
 	take("n3", component.APIServer, "bad", "")
 }
 
