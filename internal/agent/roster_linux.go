@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"reflect"
 	"slices"
 	"time"
@@ -60,10 +59,7 @@ func (f *follower) followEndpoints(ctx context.Context, o role.Observed) error {
 }
 
 func anyAccepts(ctx context.Context, servers []string) bool {
-	return slices.ContainsFunc(servers, func(server string) bool {
-		connection, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", server)
-		return err == nil && connection.Close() == nil
-	})
+	return slices.ContainsFunc(servers, func(server string) bool { return probe.Dial(ctx, server, time.Second) == nil })
 }
 
 // confirm asks the API and etcd themselves, and no cache, whether the node has been released.

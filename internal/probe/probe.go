@@ -72,6 +72,15 @@ func (t Trust) Config() (*tls.Config, error) {
 	return config, nil
 }
 
+// Dial returns nil if something takes a connection at host:port within the limit.
+func Dial(ctx context.Context, address string, limit time.Duration) error {
+	connection, err := (&net.Dialer{Timeout: limit}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return connection.Close()
+}
+
 // Client keeps its connections open, and never uses a proxy from the environment.
 type Client struct{ *http.Client }
 

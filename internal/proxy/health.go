@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/wake"
 )
 
@@ -62,7 +63,7 @@ func (p *Pool) probe(ctx context.Context, address string) outcome {
 	var dialing sync.WaitGroup
 	dialing.Go(func() {
 		if wake.Pause(ctx, slowProbe) {
-			failure, failed := errors.AsType[net.Error](dial(ctx, address, deadDial))
+			failure, failed := errors.AsType[net.Error](probe.Dial(ctx, address, deadDial))
 			if o.gone = failed && failure.Timeout() && ctx.Err() == nil; o.gone {
 				cancel()
 			}
@@ -74,15 +75,7 @@ func (p *Pool) probe(ctx context.Context, address string) outcome {
 	return o
 }
 
-func accepts(ctx context.Context, address string) bool { return dial(ctx, address, dialTimeout) == nil }
-
-func dial(ctx context.Context, address string, limit time.Duration) error {
-	connection, err := (&net.Dialer{Timeout: limit}).DialContext(ctx, "tcp", address)
-	if err != nil {
-		return err
-	}
-	return connection.Close()
-}
+func accepts(ctx context.Context, address string) bool { return probe.Dial(ctx, address, dialTimeout) == nil }
 
 // record notes an outcome, and returns how long the next probe can wait.
 func (p *Pool) record(s *server, o outcome, reachable bool) (pace time.Duration, removed bool) {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"keelson.dev/keelson/internal/lull"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
+	"keelson.dev/keelson/internal/wake"
 )
 
 const (
@@ -40,7 +40,7 @@ func withPeers(root layout.Root, profile Profile) Profile {
 		}
 		return ready(ctx)
 	}
-	profile.Peers, profile.BeforeStop = m.quorumListens, m.leave
+	profile.Peers, profile.Leave = m.quorumListens, m.leave
 	return profile
 }
 
@@ -76,8 +76,7 @@ func (m member) quorumListens(ctx context.Context) error {
 	var dials sync.WaitGroup
 	for _, address := range others {
 		dials.Go(func() {
-			peer := netip.AddrPortFrom(address, layout.EtcdPeerPort).String()
-			if connection, err := (&net.Dialer{Timeout: peerTimeout}).DialContext(ctx, "tcp", peer); err == nil && connection.Close() == nil {
+			if listens(ctx, address, layout.EtcdPeerPort) {
 				listening.Add(1)
 			}
 		})
@@ -89,16 +88,27 @@ func (m member) quorumListens(ctx context.Context) error {
 	return nil
 }
 
-// leave moves the leadership away, which etcd itself does only after its clients have gone.
-func (m member) leave(ctx context.Context) time.Duration {
-	if len(m.otherVoters()) == 0 {
-		return 0
+// leave moves the leadership away, which etcd itself does only after its clients have gone, and then lets them go.
+func (m member) leave(ctx context.Context, terminate func()) {
+	node, err := nodestate.NodeFile(m.root).Read()
+	if err != nil || len(m.otherVoters()) == 0 {
+		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	moving, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	defer m.client.CloseIdleConnections()
-	_ = m.moveLeader(ctx) // a failure costs an election
-	return drainTime
+	_ = m.moveLeader(moving) // a failure costs an election
+	m.client.CloseIdleConnections()
+	terminate()
+	// etcd closes its listeners one after another, a second or more apart. Only then does it tell their clients to go.
+	closing, cancel := context.WithTimeout(ctx, leaveTimeout)
+	defer cancel()
+	for listens(closing, node.Address, layout.EtcdClientPort) && wake.Pause(closing, 100*time.Millisecond) {
+	}
+	wake.Pause(ctx, drainTime)
+}
+
+func listens(ctx context.Context, address netip.Addr, port uint16) bool {
+	return probe.Dial(ctx, netip.AddrPortFrom(address, port).String(), peerTimeout) == nil
 }
 
 type memberStatus struct {

@@ -27,8 +27,8 @@ type Profile struct {
 	BeforeStart Check
 	// Peers fails while the program could not be ready, because of other nodes. It may be nil.
 	Peers Check
-	// BeforeStop prepares a ready program to stop, and returns how much more grace it then deserves. It may be nil.
-	BeforeStop func(context.Context) time.Duration
+	// Leave lets a ready program pass its clients on before its Grace begins. It may call terminate, and may be nil.
+	Leave func(ctx context.Context, terminate func())
 	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and all six survive a kill.
 	Grace time.Duration
 }

@@ -66,12 +66,12 @@ func (s *Supervisor) serve(ctx context.Context, held *os.File, command []string)
 // stop asks the program to end, and returns when it has or its time is up.
 func (s *Supervisor) stop(running context.Context, program *os.Process, ready bool) {
 	s.enter(baton.Unready, "its program to stop")
-	grace := s.Profile.Grace
-	if ready && s.Profile.BeforeStop != nil {
-		grace += s.Profile.BeforeStop(running)
+	terminate := sync.OnceFunc(func() { _ = program.Signal(syscall.SIGTERM) })
+	if ready && s.Profile.Leave != nil {
+		s.Profile.Leave(running, terminate)
 	}
-	_ = program.Signal(syscall.SIGTERM)
-	wake.Pause(running, grace)
+	terminate()
+	wake.Pause(running, s.Profile.Grace)
 }
 
 // supervise returns why the program has to be stopped, or nil once it has ended by itself.
