@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/probe"
 )
 
 // reachLimit allows for one lost packet.
@@ -19,13 +20,7 @@ const reachLimit = 2 * time.Second
 
 // Reach tries the ports of the other servers that a node needs. Nothing can try the way back before the node listens.
 func Reach(ctx context.Context, node nodestate.Node, servers nodestate.Endpoints) []Finding {
-	return reach(node, servers, func(address string) error {
-		conn, err := (&net.Dialer{Timeout: reachLimit}).DialContext(ctx, "tcp", address)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
+	return reach(node, servers, func(address string) error { return probe.Dial(ctx, address, reachLimit) })
 }
 
 func reach(node nodestate.Node, servers nodestate.Endpoints, dial func(address string) error) []Finding {

@@ -75,7 +75,9 @@ func (p *Pool) probe(ctx context.Context, address string) outcome {
 	return o
 }
 
-func accepts(ctx context.Context, address string) bool { return probe.Dial(ctx, address, dialTimeout) == nil }
+func accepts(ctx context.Context, address string) bool {
+	return probe.Dial(ctx, address, dialTimeout) == nil
+}
 
 // record notes an outcome, and returns how long the next probe can wait.
 func (p *Pool) record(s *server, o outcome, reachable bool) (pace time.Duration, removed bool) {
