@@ -27,12 +27,16 @@ func (i Invitation) Command(flags ...string) []string {
 	return append([]string{"bootstrap", "join", i.Addresses, "--token", i.Token}, flags...)
 }
 
-// Invite creates a token.
+// Invite creates a token. With --node, the name is for the caller to give again.
 func (c *Cluster) Invite(flags ...string) Invitation {
 	c.t.Helper()
 	printed := c.persist("", append([]string{"bootstrap", "token", "create"}, flags...)...)
-	if words := strings.Fields(printed); len(words) == 5 {
-		if i := (Invitation{Addresses: words[2], Token: words[4]}); strings.Join(i.Command(), " ") == printed {
+	var name []string
+	if i := slices.Index(flags, "--node"); i >= 0 {
+		name = []string{"--node-name", flags[i+1]}
+	}
+	if words := strings.Fields(printed); len(words) >= 5 {
+		if i := (Invitation{Addresses: words[2], Token: words[4]}); strings.Join(i.Command(name...), " ") == printed {
 			return i
 		}
 	}
