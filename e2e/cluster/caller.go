@@ -10,14 +10,17 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
-const callInterval = 200 * time.Millisecond
+const (
+	callInterval = 200 * time.Millisecond
+	// No two open calls share an object. After a pause they would all conflict in etcd, and starve each other.
+	callObjects = int(2*lookTimeout/callInterval) + 1
+)
 
 // Caller begins a write and then a read five times a second, and sends a request again once if its connection broke.
 //
@@ -51,10 +54,7 @@ func (c *Cluster) StartCaller() *Caller {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	var running sync.WaitGroup
 	k := &Caller{c: c, name: unique("caller"), stop: func() { cancel(); running.Wait() }}
-	c.Eventually("the caller has its object", func(ctx context.Context) error {
-		_, err := c.Core.ConfigMaps(metav1.NamespaceDefault).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: k.name}}, metav1.CreateOptions{})
-		return ignore(err, apierrors.IsAlreadyExists)
-	})
+	c.Eventually("the API takes a write", c.Writes)
 	k.lastAck = time.Now()
 	running.Go(func() {
 		for n, ticks := 0, time.Tick(callInterval); ; n++ {
@@ -72,16 +72,16 @@ func (c *Cluster) StartCaller() *Caller {
 }
 
 func (k *Caller) call(ctx context.Context, n int) {
-	client := k.c.Core.RESTClient()
-	write := client.Patch(types.MergePatchType).Body(fmt.Appendf(nil, `{"data":{"call":"%d"}}`, n))
-	if !k.send(ctx, "write", write) {
+	client, name := k.c.Core.RESTClient(), fmt.Sprintf("%s-%d", k.name, n%callObjects)
+	object := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"call":"%d"}}`, name, n)
+	if !k.send(ctx, "write", client.Patch(types.ApplyPatchType).Name(name).Param("fieldManager", k.name).Body(object)) {
 		return
 	}
 	k.mutex.Lock()
 	k.calls.Writes++
 	k.calls.LongestPause, k.lastAck = max(k.calls.LongestPause, time.Since(k.lastAck)), time.Now()
 	k.mutex.Unlock()
-	k.send(ctx, "read", client.Get())
+	k.send(ctx, "read", client.Get().Name(name))
 }
 
 // send takes any answer of a server for final, and so too a time-out.
@@ -89,7 +89,7 @@ func (k *Caller) send(ctx context.Context, kind string, request *rest.Request) (
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 2*lookTimeout)
 	defer cancel()
-	request = request.Namespace(metav1.NamespaceDefault).Resource("configmaps").Name(k.name).MaxRetries(0)
+	request = request.Namespace(metav1.NamespaceDefault).Resource("configmaps").MaxRetries(0)
 	err := request.Do(ctx).Error()
 	_, answered := errors.AsType[*apierrors.StatusError](err)
 	broken := err != nil && !answered && ctx.Err() == nil

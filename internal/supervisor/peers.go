@@ -89,14 +89,19 @@ func (m member) quorumListens(ctx context.Context) error {
 }
 
 // leave moves the leadership away, which etcd itself does only after its clients have gone, and then lets them go.
-func (m member) leave(ctx context.Context, terminate func()) {
+func (m member) leave(ctx context.Context, terminate func()) error {
+	if len(m.otherVoters()) == 0 {
+		return nil
+	}
 	node, err := nodestate.NodeFile(m.root).Read()
-	if err != nil || len(m.otherVoters()) == 0 {
-		return
+	if err != nil {
+		return err
 	}
 	moving, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	_ = m.moveLeader(moving) // a failure costs an election
+	if err = m.moveLeader(moving); err != nil {
+		err = fmt.Errorf("cannot move etcd's leadership, which may cost an election: %w", err)
+	}
 	m.client.CloseIdleConnections()
 	terminate()
 	// etcd closes its listeners one after another, a second or more apart. Only then does it tell their clients to go.
@@ -105,6 +110,7 @@ func (m member) leave(ctx context.Context, terminate func()) {
 	for listens(closing, node.Address, layout.EtcdClientPort) && wake.Pause(closing, 100*time.Millisecond) {
 	}
 	wake.Pause(ctx, drainTime)
+	return err
 }
 
 func listens(ctx context.Context, address netip.Addr, port uint16) bool {
@@ -120,8 +126,6 @@ type memberStatus struct {
 }
 
 func (m member) status(ctx context.Context, url string) (status memberStatus, err error) {
-	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
-	defer cancel()
 	body, err := m.client.Call(ctx, http.MethodPost, url+"/v3/maintenance/status", strings.NewReader("{}"))
 	if err == nil {
 		err = json.Unmarshal(body, &status)
@@ -134,15 +138,36 @@ func (m member) moveLeader(ctx context.Context) error {
 	if err != nil || own.Leader != own.Header.Member {
 		return err
 	}
+	var others []string
 	for _, address := range m.otherVoters() {
-		other, err := m.status(ctx, "https://"+netip.AddrPortFrom(address, layout.EtcdClientPort).String())
-		if err == nil && other.Leader == own.Leader && !other.Learner {
-			request := fmt.Sprintf(`{"targetID":%q}`, other.Header.Member)
-			return lull.Around(ctx, m.client, m.url, func() error {
-				_, err := m.client.Call(ctx, http.MethodPost, m.url+"/v3/maintenance/transfer-leadership", strings.NewReader(request))
-				return err
-			})
+		others = append(others, "https://"+netip.AddrPortFrom(address, layout.EtcdClientPort).String())
+	}
+	heir, err := m.firstFollower(ctx, own.Leader, others)
+	if err != nil {
+		return err
+	}
+	return lull.Around(ctx, m.client, m.url, func() error {
+		request := fmt.Sprintf(`{"targetID":%q}`, heir)
+		_, err := m.client.Call(ctx, http.MethodPost, m.url+"/v3/maintenance/transfer-leadership", strings.NewReader(request))
+		return err
+	})
+}
+
+// firstFollower asks all at once, so that a dead member takes none of the time that a busy one needs.
+func (m member) firstFollower(ctx context.Context, leader string, urls []string) (id string, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan memberStatus, len(urls))
+	for _, url := range urls {
+		go func() {
+			status, _ := m.status(ctx, url)
+			answers <- status
+		}()
+	}
+	for range urls {
+		if other := <-answers; other.Leader == leader && !other.Learner {
+			return other.Header.Member, nil
 		}
 	}
-	return errors.New("no other voter answers")
+	return "", errors.New("no other voter answers")
 }

@@ -28,7 +28,8 @@ type Profile struct {
 	// Peers fails while the program could not be ready, because of other nodes. It may be nil.
 	Peers Check
 	// Leave lets a ready program pass its clients on before its Grace begins. It may call terminate, and may be nil.
-	Leave func(ctx context.Context, terminate func())
+	// An error says what it could not do, and the program is stopped all the same.
+	Leave func(ctx context.Context, terminate func()) error
 	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and all six survive a kill.
 	Grace time.Duration
 }

@@ -68,7 +68,9 @@ func (s *Supervisor) stop(running context.Context, program *os.Process, ready bo
 	s.enter(baton.Unready, "its program to stop")
 	terminate := sync.OnceFunc(func() { _ = program.Signal(syscall.SIGTERM) })
 	if ready && s.Profile.Leave != nil {
-		s.Profile.Leave(running, terminate)
+		if err := s.Profile.Leave(running, terminate); err != nil {
+			s.Log.Warn("stopping all the same", "error", err)
+		}
 	}
 	terminate()
 	wake.Pause(running, s.Profile.Grace)
