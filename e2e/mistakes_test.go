@@ -47,7 +47,9 @@ func TestMistakes(t *testing.T) {
 		beyondCore(t)
 		c := shared.Use(t)
 		c.Kubectl("delete", "node", c.Host.Name())
-		c.Eventually("its pods have been collected", parentsAreGone(c, component.BootPath()...))
+		// Kubernetes' pod collector interrupts itself when it takes the API server's pod or its own,
+		// and waits up to a minute before each new pass. So the remedy meets what the first has left.
+		c.Eventually("one of its pods has been collected", aParentIsGone(c))
 		c.Remedy(c.Diagnose(cluster.Cause{Message: "Node was deleted"}))
 		c.WaitHealthy()
 		c.NewDeploymentGetsPod(cluster.Ready)
@@ -96,6 +98,17 @@ func (m mistake) survive(t *testing.T, c *cluster.Cluster) {
 		c.NewDeploymentGetsPod(cluster.Ready)
 	}
 	writer.Finish()
+}
+
+func aParentIsGone(c *cluster.Cluster) cluster.Condition {
+	return func(ctx context.Context) (err error) {
+		for _, name := range component.BootPath() {
+			if err = parentsAreGone(c, name)(ctx); err == nil {
+				break
+			}
+		}
+		return err
+	}
 }
 
 func hasEvent(c *cluster.Cluster, name component.Name, reason string) cluster.Condition {

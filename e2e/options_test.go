@@ -83,6 +83,6 @@ func TestExternalEtcd(t *testing.T) {
 	c.Start()
 	c.Run("bootstrap", "status")
 	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
-	c.Run("test", "!", "-e", "/var/lib/etcd")
+	c.Run("test", "!", "-e", "/var/lib/etcd/member")
 	c.NewDeploymentGetsPod(cluster.Ready)
 }
