@@ -48,8 +48,12 @@ func TestMistakes(t *testing.T) {
 		c := shared.Use(t)
 		c.Kubectl("delete", "node", c.Host.Name())
 		// Kubernetes' pod collector interrupts itself when it takes the API server's pod or its own,
-		// and waits up to a minute before each new pass. So the remedy meets what the first has left.
+		// and waits up to a minute before each new pass. So the test finishes what the first has begun.
 		c.Eventually("one of its pods has been collected", aParentIsGone(c))
+		c.Eventually("the rest are deleted", func(ctx context.Context) error {
+			return c.Core.Pods(component.Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: component.Label})
+		})
+		c.Eventually("its pods are gone", parentsAreGone(c, component.BootPath()...))
 		c.Remedy(c.Diagnose(cluster.Cause{Message: "Node was deleted"}))
 		c.WaitHealthy()
 		c.NewDeploymentGetsPod(cluster.Ready)

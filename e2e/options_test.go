@@ -83,6 +83,6 @@ func TestExternalEtcd(t *testing.T) {
 	c.Start()
 	c.Run("bootstrap", "status")
 	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
-	c.Run("test", "!", "-e", "/var/lib/etcd/member")
+	same(t, "etcd's directory, which the checkpointer's mount creates", c.Run("ls", "-A", "/var/lib/etcd"), "")
 	c.NewDeploymentGetsPod(cluster.Ready)
 }
