@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -19,6 +20,14 @@ const debianSuite = "bookworm"
 var debianPackages = []string{
 	"busybox-static", "ca-certificates", "conntrack", "containernetworking-plugins", "curl", "dbus",
 	"iproute2", "iptables", "kmod", "nftables", "procps", "runc", "systemd", "systemd-sysv",
+	// For the scenarios that ask for them. debootstrap does not follow cloud-init's virtual dependency on the last.
+	"bind9", "bind9-dnsutils", "haproxy", "ipset", "cloud-init", "python3-cffi-backend",
+}
+
+// debianServers are the links by which packages enable their servers. A blank host starts none of them.
+var debianServers = []string{
+	"etc/systemd/system/multi-user.target.wants/haproxy.service",
+	"etc/systemd/system/multi-user.target.wants/named.service",
 }
 
 // debianLeftovers is what debootstrap downloads, or copies from the machine.
@@ -29,7 +38,7 @@ var debianLeftovers = []string{
 func debian(ctx context.Context) cache.Part {
 	return cache.Part{
 		Name:   "debian",
-		Inputs: append([]string{debianSuite, runtime.GOARCH}, debianPackages...),
+		Inputs: slices.Concat([]string{debianSuite, runtime.GOARCH}, debianPackages, debianServers),
 		Build: func(dir string) error {
 			cmd := exec.CommandContext(ctx, "debootstrap", "--variant=minbase", "--include="+strings.Join(debianPackages, ","), debianSuite, dir)
 			// In namespaces of its own, debootstrap's mounts and children end with it, however it ends.
@@ -37,7 +46,7 @@ func debian(ctx context.Context) cache.Part {
 			if err := run(cmd); err != nil {
 				return err
 			}
-			for _, name := range debianLeftovers {
+			for _, name := range slices.Concat(debianLeftovers, debianServers) {
 				if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
 					return err
 				}
