@@ -28,8 +28,11 @@ rules:
   # RBAC cannot limit create by name.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [keelson-config, keelson-turn], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [keelson-join, keelson-servers], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [keelson-dns, keelson-join, keelson-servers], verbs: [get, list, watch, update]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  # To spread CoreDNS again when its pods have ended up together.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [keelson-controller], verbs: [get, update]}
 ---
