@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,7 +15,6 @@ import (
 	"keelson.dev/keelson/e2e/lab/internal/cgroup"
 	"keelson.dev/keelson/e2e/lab/internal/disk"
 	"keelson.dev/keelson/e2e/lab/internal/firmware"
-	"keelson.dev/keelson/e2e/lab/internal/network"
 )
 
 // hostNamespaces lacks the cgroup namespace, which the firmware creates once it is in the host's cgroups.
@@ -67,8 +64,10 @@ func (h *Host) powerOn(ctx context.Context, s *state) error {
 	if err := group.Add(c.id.PID); err != nil {
 		return err
 	}
-	if err := s.network().Plug(c.id, h.cable(s)); err != nil {
-		return err
+	for _, cable := range h.cables(s) {
+		if err := s.network().Plug(c.id, cable); err != nil {
+			return err
+		}
 	}
 	return h.start(ctx, c, group, "/lib/systemd/systemd")
 }
@@ -90,17 +89,6 @@ func (h *Host) start(ctx context.Context, c *child, group cgroup.Group, init ...
 		Cgroups:  group,
 		Init:     init,
 	})
-}
-
-func (h *Host) cable(s *state) network.Cable {
-	return network.Cable{
-		Port:      h.name,
-		Segment:   s.Segments[h.name],
-		Interface: "eth0",
-		MAC:       net.HardwareAddr{2, 0, 0, 0, 0, byte(h.number())},
-		Address:   netip.PrefixFrom(h.addressIn(s), subnetBits),
-		Gateway:   gateway,
-	}
 }
 
 // waitBooted accepts failed units, as a machine does.

@@ -34,7 +34,7 @@ type Host struct {
 // Name returns the host's name, such as "n1".
 func (h *Host) Name() string { return h.name }
 
-// Address returns the host's IPv4 address, or nothing if the lab has no such host.
+// Address returns the address of the host's eth0, which is IPv6 only where there is no other, or nothing if the lab has no such host.
 func (h *Host) Address() string {
 	if h.number() == 0 {
 		return ""

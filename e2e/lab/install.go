@@ -58,10 +58,10 @@ func (h *Host) install(ctx context.Context) error {
 		"etc/machine-id":  fmt.Sprintf("%x\n", machineID),
 		"etc/hostname":    h.name + "\n",
 		"etc/hosts":       h.hostsFile(),
-		"etc/resolv.conf": "nameserver " + Gateway + "\noptions timeout:1 attempts:1\n",
+		"etc/resolv.conf": "nameserver " + h.lab.gateway().String() + "\noptions timeout:1 attempts:1\n",
 	}
 	if h.lab.setup.Registry {
-		files["etc/containerd/certs.d/_default/hosts.toml"] = fmt.Sprintf("[host.\"http://%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", RegistryAddress)
+		files["etc/containerd/certs.d/_default/hosts.toml"] = fmt.Sprintf("[host.\"http://%s\"]\ncapabilities = [\"pull\", \"resolve\"]\n", h.lab.registryAddress())
 	}
 	for name, content := range files {
 		path := h.path("identity", name)

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -25,11 +24,16 @@ import (
 const (
 	// Gateway is the switch's address. It routes nowhere, and is also the hosts' dead resolver.
 	Gateway = "192.0.2.1"
-	// RegistryAddress serves plain HTTP in a lab that was started with NoImages.
+	// Gateway6 is the same in a lab that has IPv6.
+	Gateway6 = "2001:db8::1"
+	// RegistryAddress serves plain HTTP in a lab that was started with NoImages. Without IPv4 it is on Gateway6.
 	RegistryAddress = Gateway + ":5000"
 	// PodCIDR and ServiceCIDR are the ranges for clusters in the lab.
 	PodCIDR     = "198.18.0.0/16"
 	ServiceCIDR = "198.19.0.0/24"
+	// PodCIDR6 and ServiceCIDR6 are their IPv6 counterparts.
+	PodCIDR6     = "2001:db8:42::/56"
+	ServiceCIDR6 = "2001:db8:43::/112"
 	// BusyboxImage is for test workloads.
 	BusyboxImage = "localhost/busybox:lab"
 	// MaxHosts is the size of the largest lab.
@@ -39,14 +43,10 @@ const (
 const (
 	// labsDir is the same for everyone, as are the cgroups that carry labs' names.
 	labsDir     = "/var/lib/keelson-lab"
-	subnetBits  = 24
-	firstOffset = 10 // n1 is 192.0.2.11
+	firstOffset = 10 // n1 is 192.0.2.11 and 2001:db8::11
 )
 
-var (
-	gateway   = netip.MustParseAddr(Gateway)
-	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
-)
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
 // ErrNoLab is returned by Open when there is no lab of that name.
 var ErrNoLab = errors.New("no such lab")

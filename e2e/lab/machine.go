@@ -25,9 +25,9 @@ func (l *Lab) Wipe(ctx context.Context, names ...string) error {
 	})
 }
 
-// Readdress gives a host that is off another address on the lab's network, for all its later boots.
+// Readdress gives a host that is off another Address on the lab's first network, for all its later boots.
 func (l *Lab) Readdress(ctx context.Context, name, address string) error {
-	subnet := netip.PrefixFrom(gateway, subnetBits).Masked()
+	gateway, subnet := l.gateway(), l.subnets(0)[0]
 	parsed, err := netip.ParseAddr(address)
 	if err != nil || !subnet.Contains(parsed) || !subnet.Contains(parsed.Next()) || !gateway.Less(parsed) {
 		return fmt.Errorf("%q is not an address for a host in %s", address, subnet)
@@ -53,9 +53,7 @@ func (h *Host) addressIn(s *state) netip.Addr {
 	if changed, found := s.Addresses[h.name]; found {
 		return changed
 	}
-	address := gateway.As4()
-	address[3] = byte(firstOffset + h.number())
-	return netip.AddrFrom4(address)
+	return h.addressOn(h.lab.subnets(0)[0])
 }
 
 func (h *Host) hostsFile() string {

@@ -5,6 +5,8 @@ package lab_test
 import (
 	"context"
 	"net"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,5 +68,50 @@ func TestNoRouteOut(t *testing.T) {
 	must(t, err)
 	if interfaces != "lo br0 n1" || destinations != "192.0.2.0/24 fe80::/64" && destinations != "192.0.2.0/24" {
 		t.Errorf("the switch has the interfaces %q and routes to %q", interfaces, destinations)
+	}
+}
+
+func TestFamiliesAndSecondInterface(t *testing.T) {
+	for families, want := range map[lab.Families]struct{ addresses, routes, resolver string }{
+		lab.IPv4:      {"eth0 192.0.2.11/24\neth1 198.51.100.11/24", "192.0.2.1 eth0", lab.Gateway},
+		lab.IPv6:      {"eth0 2001:db8::11/64\neth1 2001:db8:1::11/64", "2001:db8::1 eth0", lab.Gateway6},
+		lab.DualStack: {"eth0 192.0.2.11/24\neth0 2001:db8::11/64\neth1 198.51.100.11/24\neth1 2001:db8:1::11/64", "192.0.2.1 eth0\n2001:db8::1 eth0", lab.Gateway},
+	} {
+		t.Run(string(families), func(t *testing.T) {
+			l := up(t, lab.Options{Hosts: 2, Families: families, SecondInterface: true})
+			n1, n2 := l.Host("n1"), l.Host("n2")
+			addresses := slices.Concat(n1.Addresses("eth0"), n1.Addresses("eth1"))
+			reachesAll := func() {
+				for _, address := range addresses {
+					eventually(t, "n2 reaches "+address, dials(t, n2, address, time.Second))
+				}
+			}
+			serve(t, n1)
+			reachesAll()
+
+			must(t, l.Partition(t.Context(), "n1"))
+			must(t, l.Cut(t.Context(), "n1"))
+			must(t, l.Boot(t.Context(), "n1"))
+			serve(t, n1)
+			expect(t, n1, `ip -o address show scope global | tr -s ' ' | cut -d' ' -f2,4`, want.addresses)
+			expect(t, n1, `(ip -4 route show default; ip -6 route show default) | cut -d' ' -f3,5`, want.routes)
+			expect(t, n1, "head -1 /etc/resolv.conf", "nameserver "+want.resolver)
+			expect(t, n1, "cat /proc/sys/net/ipv6/conf/all/forwarding", "0")
+			for _, address := range addresses {
+				if dials(t, n2, address, 300*time.Millisecond)() == nil {
+					t.Errorf("n2 reaches %s across the partition", address)
+				}
+			}
+			must(t, l.Heal(t.Context()))
+			reachesAll()
+
+			_, destinations, err := l.SwitchTables()
+			must(t, err)
+			for _, destination := range strings.Fields(destinations) {
+				if !slices.Contains([]string{"192.0.2.0/24", "2001:db8::/64", "fe80::/64"}, destination) {
+					t.Errorf("the switch has a route to %s", destination)
+				}
+			}
+		})
 	}
 }

@@ -69,7 +69,7 @@ func (l *Lab) power(ctx context.Context, names []string, f func(context.Context,
 
 // pullPlugs takes the network first, so that no host tells another of its failing disk.
 func pullPlugs(s *state, hosts []*Host) error {
-	silenced := each(hosts, func(h *Host) error { return s.network().Silence(h.name) })
+	silenced := each(hosts, func(h *Host) error { return h.eachPort(s, s.network().Silence) })
 	return errors.Join(silenced, each(hosts, func(h *Host) error {
 		init := s.Boots[h.name].Init
 		dir, err := init.Open("root/var")
@@ -111,7 +111,7 @@ func (h *Host) release(ctx context.Context, s *state) error {
 		}
 	}
 	// The port would go with the host's namespace, but a socket from DialContext can keep that alive.
-	return errors.Join(s.network().Unplug(h.name), b.Cgroups.Remove(ctx), disk.WaitDetached(ctx, h.image()))
+	return errors.Join(h.eachPort(s, s.network().Unplug), b.Cgroups.Remove(ctx), disk.WaitDetached(ctx, h.image()))
 }
 
 // each runs f for all hosts at once.

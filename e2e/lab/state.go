@@ -43,6 +43,9 @@ type setup struct {
 	// Seed is the cached content of a new disk.
 	Seed     string `json:"seed"`
 	Registry bool   `json:"registry"`
+
+	Families        Families `json:"families,omitempty"`
+	SecondInterface bool     `json:"secondInterface,omitempty"`
 }
 
 type boot struct {

@@ -8,7 +8,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -32,7 +31,7 @@ func (l *Lab) startSwitch(s *state) error {
 	if err := l.save(s); err != nil {
 		return err
 	}
-	if err := s.network().Start(netip.PrefixFrom(gateway, subnetBits)); err != nil {
+	if err := s.network().Start(l.switchAddresses()); err != nil {
 		return err
 	}
 	return c.order(l.name)
@@ -45,7 +44,7 @@ func runSwitch(name string, started func()) error {
 	if err != nil {
 		return err
 	}
-	if s.Setup.Registry {
+	if l.setup = s.Setup; s.Setup.Registry {
 		if err := l.serveRegistry(s.Setup.Upstream.Images); err != nil {
 			return err
 		}
@@ -70,7 +69,7 @@ func (l *Lab) serveRegistry(images string) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", RegistryAddress)
+	listener, err := net.Listen("tcp", l.registryAddress())
 	if err != nil {
 		return err
 	}
@@ -80,7 +79,7 @@ func (l *Lab) serveRegistry(images string) error {
 }
 
 // Partition puts the named hosts on a network of their own. They reach each
-// other, but no other host, nor the registry. It lasts through their reboots, until Heal.
+// other on every interface, but no other host, nor the registry. It lasts through their reboots, until Heal.
 func (l *Lab) Partition(ctx context.Context, names ...string) error {
 	if _, err := l.find(names...); err != nil {
 		return err
@@ -103,7 +102,9 @@ func (l *Lab) move(s *state, names []string, segment int) error {
 	var errs []error
 	for _, name := range names {
 		s.Segments[name] = segment
-		errs = append(errs, s.network().Move(name, segment))
+		for _, cable := range l.Host(name).cables(s) {
+			errs = append(errs, s.network().Move(cable.Port, cable.Segment))
+		}
 	}
 	return errors.Join(append(errs, l.save(s))...)
 }

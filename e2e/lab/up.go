@@ -22,6 +22,10 @@ type Options struct {
 	Kubernetes string
 	// NoImages leaves the hosts without images, and points them at a registry in the lab that has them all.
 	NoImages bool
+	// Families defaults to IPv4.
+	Families Families
+	// SecondInterface gives each host an eth1, on a network of its own that has no default route.
+	SecondInterface bool
 	// Programs is a directory, normally the checkout's bin, whose Keelson programs the hosts get in /usr/local/bin.
 	Programs string
 	// Keep lets the lab outlive the calling process.
@@ -42,10 +46,14 @@ func Up(ctx context.Context, o Options) (*Lab, error) {
 	if o.Hosts < 0 || o.Hosts > MaxHosts {
 		return nil, fmt.Errorf("a lab has 1 to %d hosts, not %d", MaxHosts, o.Hosts)
 	}
+	if err := o.Families.check(); err != nil {
+		return nil, err
+	}
 	if l.setup, err = build(ctx, o); err != nil {
 		return nil, err
 	}
 	l.setup.Hosts, l.setup.Registry = max(o.Hosts, 1), o.NoImages
+	l.setup.Families, l.setup.SecondInterface = o.Families, o.SecondInterface
 	if err := l.up(ctx, o); err != nil {
 		return nil, err
 	}

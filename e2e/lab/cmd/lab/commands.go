@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -108,7 +110,7 @@ func up() *cobra.Command {
 				return err
 			}
 			for _, h := range l.Hosts() {
-				fmt.Println(h.Name(), h.Address())
+				fmt.Println(h.Name(), strings.Join(slices.Concat(h.Addresses("eth0"), h.Addresses("eth1")), " "))
 			}
 			return nil
 		}),
@@ -116,6 +118,8 @@ func up() *cobra.Command {
 	cmd.Flags().IntVar(&o.Hosts, "hosts", 1, "the number of hosts")
 	cmd.Flags().StringVar(&o.Kubernetes, "kubernetes", "", kubernetesUsage)
 	cmd.Flags().BoolVar(&o.NoImages, "no-images", false, "load no images, and serve them from a registry in the lab")
+	cmd.Flags().Var(&o.Families, "families", "the hosts' address `families`: ipv4 (the default), dual or ipv6")
+	cmd.Flags().BoolVar(&o.SecondInterface, "second-interface", false, "give each host an eth1, on another network")
 	return cmd
 }
 

@@ -51,31 +51,35 @@ func visit(target *os.File, f func() error) error {
 	return err
 }
 
-// Switch is a namespace with one bridge for each segment, and no other interface: there is no way out of it.
+// Switch is a namespace with one bridge for each segment of each network, and no other interface: there is no way out of it.
 type Switch struct{ Process process.ID }
 
 // Cable joins a port of the switch to an interface of a host.
 type Cable struct {
 	Port      string
-	Segment   int
+	Segment   Segment
 	Interface string
 	MAC       net.HardwareAddr
-	Address   netip.Prefix
-	Gateway   netip.Addr
+	Addresses []netip.Prefix
+	// Gateways holds the next hop of each default route.
+	Gateways []netip.Addr
 }
 
-// Start gives the switch its own address, on segment 0.
-func (s Switch) Start(address netip.Prefix) error {
+// Segment is a bridge: one part of one network. A network that is not partitioned has only part 0.
+type Segment struct{ Network, Part int }
+
+// Start gives the switch its own addresses, on the first network.
+func (s Switch) Start(addresses []netip.Prefix) error {
 	return Within(s.Process, func() error {
-		bridge, err := segment(0)
+		bridge, err := Segment{}.bridge()
 		if err != nil {
 			return err
 		}
-		if err := configure(bridge, address); err != nil {
+		if err := configure(bridge, addresses); err != nil {
 			return err
 		}
 		// As a router with no routes, it answers "unreachable" at once where it would otherwise stay silent.
-		return setForwarding("1")
+		return setForwarding(addresses, "1")
 	})
 }
 
@@ -98,18 +102,20 @@ func (s Switch) Plug(host process.ID, c Cable) error {
 		if err != nil {
 			return err
 		}
-		if err := configure(link, c.Address); err != nil {
+		if err := configure(link, c.Addresses); err != nil {
 			return err
 		}
-		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: c.Gateway.AsSlice()}); err != nil {
-			return err
+		for _, gateway := range c.Gateways {
+			if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: gateway.AsSlice()}); err != nil {
+				return fmt.Errorf("adding the route through %s: %w", gateway, err)
+			}
 		}
-		return setForwarding("0") // a new namespace inherits the machine's value, and a blank host's is 0
+		return setForwarding(c.Addresses, "0") // a new namespace inherits the machine's value, and a blank host's is 0
 	})
 }
 
 // Move puts a port on another segment. Its host keeps its carrier, and sees only silence.
-func (s Switch) Move(port string, to int) error {
+func (s Switch) Move(port string, to Segment) error {
 	return s.withPort(port, func(link netlink.Link) error { return attach(link, to) })
 }
 
@@ -134,38 +140,58 @@ func (s Switch) withPort(port string, f func(netlink.Link) error) error {
 	return fmt.Errorf("port %s: %w", port, err)
 }
 
-func attach(port netlink.Link, to int) error {
-	bridge, err := segment(to)
+func attach(port netlink.Link, to Segment) error {
+	bridge, err := to.bridge()
 	if err != nil {
 		return err
 	}
 	return netlink.LinkSetMaster(port, bridge)
 }
 
-func segment(number int) (netlink.Link, error) {
+func (s Segment) bridge() (netlink.Link, error) {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.Flags = fmt.Sprintf("br%d", number), net.FlagUp
+	attrs.Name, attrs.Flags = fmt.Sprintf("br%d", s.Part), net.FlagUp
+	if s.Network > 0 {
+		attrs.Name += fmt.Sprintf("-eth%d", s.Network)
+	}
 	// Without an address of its own a bridge borrows a port's, and changes it when that host is cut.
-	attrs.HardwareAddr = net.HardwareAddr{2, 0, 0, 1, byte(number >> 8), byte(number)}
+	attrs.HardwareAddr = net.HardwareAddr{2, 0, byte(s.Network), 1, byte(s.Part >> 8), byte(s.Part)}
 	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: attrs}); err != nil && !errors.Is(err, unix.EEXIST) {
 		return nil, fmt.Errorf("adding bridge %s: %w", attrs.Name, err)
 	}
 	return netlink.LinkByName(attrs.Name)
 }
 
-func configure(link netlink.Link, address netip.Prefix) error {
-	parsed, err := netlink.ParseAddr(address.String())
-	if err != nil {
-		return err
-	}
+func configure(link netlink.Link, addresses []netip.Prefix) error {
 	loopback, err := netlink.LinkByName("lo")
 	if err != nil {
 		return err
 	}
-	return errors.Join(netlink.AddrAdd(link, parsed), netlink.LinkSetUp(link), netlink.LinkSetUp(loopback))
+	for _, address := range addresses {
+		parsed, err := netlink.ParseAddr(address.String())
+		if err != nil {
+			return err
+		}
+		if address.Addr().Is6() {
+			parsed.Flags = unix.IFA_F_NODAD // or it could not be used for the first second
+		}
+		if err := netlink.AddrAdd(link, parsed); err != nil {
+			return fmt.Errorf("giving %s the address %s: %w", link.Attrs().Name, address, err)
+		}
+	}
+	return errors.Join(netlink.LinkSetUp(link), netlink.LinkSetUp(loopback))
 }
 
-// setForwarding acts on the calling thread's namespace.
-func setForwarding(value string) error {
-	return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte(value), 0)
+// setForwarding acts on the families of the addresses, in the calling thread's namespace.
+func setForwarding(addresses []netip.Prefix, value string) error {
+	for _, address := range addresses {
+		setting := "/proc/sys/net/ipv4/ip_forward"
+		if address.Addr().Is6() {
+			setting = "/proc/sys/net/ipv6/conf/all/forwarding"
+		}
+		if err := os.WriteFile(setting, []byte(value), 0); err != nil {
+			return err
+		}
+	}
+	return nil
 }
