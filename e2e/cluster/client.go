@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"keelson.dev/keelson/e2e/lab"
 	"keelson.dev/keelson/internal/layout"
 )
 
@@ -76,8 +78,12 @@ func (c *Cluster) useProxy() {
 func (c *Cluster) Direct() *Cluster {
 	c.t.Helper()
 	view := *c
-	view.Clients = c.clientsOf(fmt.Sprintf("https://%s:%d", c.Host.Address(), layout.APIPort))
+	view.Clients = c.clientsOf("https://" + apiOf(c.Host))
 	return &view
+}
+
+func apiOf(host *lab.Host) string {
+	return net.JoinHostPort(host.Address(), fmt.Sprint(layout.APIPort))
 }
 
 // ServerInUse returns the host whose API server is at the other end of the clients' connection.
@@ -94,7 +100,7 @@ func (c *Cluster) ServerInUse() (name string) {
 		}
 		for _, host := range c.Lab.Hosts() {
 			for _, server := range versions.ServerAddressByClientCIDRs {
-				if server.ServerAddress == fmt.Sprintf("%s:%d", host.Address(), layout.APIPort) {
+				if server.ServerAddress == apiOf(host) {
 					name = host.Name()
 					return nil
 				}

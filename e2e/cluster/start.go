@@ -3,9 +3,9 @@
 package cluster
 
 import (
+	"strings"
 	"time"
 
-	"keelson.dev/keelson/e2e/lab"
 	"keelson.dev/keelson/internal/layout"
 )
 
@@ -15,7 +15,10 @@ const Assets = "/root/assets"
 // Render writes Assets, with the lab's address ranges.
 func (c *Cluster) Render(flags ...string) {
 	c.t.Helper()
-	c.Run(append([]string{"bootstrap", "render", "--asset-dir", Assets, "--pod-cidr", lab.PodCIDR, "--service-cidr", lab.ServiceCIDR}, flags...)...)
+	c.Run(append([]string{
+		"bootstrap", "render", "--asset-dir", Assets,
+		"--pod-cidr", strings.Join(c.Lab.PodCIDRs(), ","), "--service-cidr", strings.Join(c.Lab.ServiceCIDRs(), ","),
+	}, flags...)...)
 }
 
 // StartCommand returns the command line that starts the cluster in Assets.
