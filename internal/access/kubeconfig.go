@@ -32,6 +32,8 @@ type Cluster struct {
 	Servers []roster.Server
 	// Names are those known to be in API servers' certificates.
 	Names []string
+	// ServiceRanges show the cluster's address families.
+	ServiceRanges []netip.Prefix
 	// Authorities are the candidates for the CA: the ones that the asker trusts, and then the ones that pods do.
 	Authorities []*x509.Certificate
 }
@@ -63,6 +65,10 @@ func describe(ctx context.Context, server kube.Server) (Cluster, error) {
 		case name == render.ConfigMapName:
 			if cfg, err := config.Parse(name, []byte(configMap.Data[render.ConfigMapKey])); err == nil {
 				c.Name, c.Endpoint, c.Names = cfg.Name, cfg.API.Endpoint, append(c.Names, cfg.SharedNames()...)
+				c.ServiceRanges = cfg.Network.ServiceCIDRs
+				for _, node := range cfg.Nodes {
+					c.Names = append(c.Names, node.AltNames...)
+				}
 			}
 		default:
 			published, _ := pki.ParseCerts([]byte(configMap.Data["ca.crt"]))
@@ -87,16 +93,21 @@ func describe(ctx context.Context, server kube.Server) (Cluster, error) {
 
 // Covers reports whether the API servers' certificates are known to be good for a URL.
 func (c Cluster) Covers(server string) bool {
+	parsed, err := url.Parse(server)
+	return err == nil && Certifies(c.Names, parsed.Hostname())
+}
+
+// Certifies reports whether a certificate with these names, wildcards and addresses is good for a host.
+func Certifies(names []string, host string) bool {
 	var cert x509.Certificate
-	for _, name := range c.Names {
+	for _, name := range names {
 		if address, err := netip.ParseAddr(name); err == nil {
 			cert.IPAddresses = append(cert.IPAddresses, address.AsSlice())
 		} else {
 			cert.DNSNames = append(cert.DNSNames, name)
 		}
 	}
-	parsed, err := url.Parse(server)
-	return err == nil && cert.VerifyHostname(parsed.Hostname()) == nil
+	return cert.VerifyHostname(host) == nil
 }
 
 // Entrances returns the ways to the API, each under the name of its entry. The first is the one to use.

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"sync"
@@ -26,7 +27,11 @@ import (
 	"keelson.dev/keelson/pkg/pki"
 )
 
-const retryPace = 200 * time.Millisecond
+const (
+	retryPace = 200 * time.Millisecond
+	// lookupPace spares the name server a whole scaling group that waits.
+	lookupPace = 2 * time.Second
+)
 
 // Search says where to look, and who is asking.
 type Search struct {
@@ -39,7 +44,13 @@ type Search struct {
 	// Waiting, which may be nil, hears why an address is tried again. Several goroutines call it.
 	Waiting func(text string)
 
+	// AwaitsNames makes a name that does not resolve worth waiting for, until the context ends or another address
+	// gives a reason that waiting will not change.
+	AwaitsNames bool
+
 	now func() time.Time
+	// resolver is the machine's, except in tests.
+	resolver *net.Resolver
 }
 
 // Cluster is what one verified API server said.
@@ -62,12 +73,17 @@ func (s Search) Find(ctx context.Context) (*Cluster, error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	patient, refused := context.WithCancel(ctx)
+	defer refused()
 	found, errs := make([]*Cluster, len(s.Addresses)), make([]error, len(s.Addresses))
 	var searchers sync.WaitGroup
 	for i, address := range s.Addresses {
 		searchers.Go(func() {
-			if found[i], errs[i] = s.persist(ctx, address); errs[i] == nil {
+			found[i], errs[i] = s.persist(ctx, patient, address)
+			if f, explained := errors.AsType[*failure](errs[i]); errs[i] == nil {
 				cancel()
+			} else if !explained || !f.silent {
+				refused()
 			}
 		})
 	}
@@ -80,8 +96,8 @@ func (s Search) Find(ctx context.Context) (*Cluster, error) {
 	return nil, summary(s.Addresses, errs)
 }
 
-// persist tries one address for as long as its failure may be a passing one.
-func (s Search) persist(ctx context.Context, address string) (*Cluster, error) {
+// persist tries one address for as long as its failure may be a passing one. It awaits a name while patient is live.
+func (s Search) persist(ctx, patient context.Context, address string) (*Cluster, error) {
 	var last error
 	for began := time.Now(); ; {
 		cluster, err := s.try(ctx, address)
@@ -92,6 +108,16 @@ func (s Search) persist(ctx context.Context, address string) (*Cluster, error) {
 			return nil, last
 		}
 		f, explained := errors.AsType[*failure](err)
+		if explained && f.unresolved && s.AwaitsNames {
+			if last = err; s.Waiting != nil {
+				s.Waiting("waiting for " + address + " to resolve: " + f.cause)
+			}
+			if !wake.Pause(patient, lookupPace) {
+				return nil, err
+			}
+			began = time.Now()
+			continue
+		}
 		if !explained || time.Since(began) >= f.patience {
 			return cluster, err
 		}
@@ -103,7 +129,7 @@ func (s Search) persist(ctx context.Context, address string) (*Cluster, error) {
 }
 
 func (s Search) try(ctx context.Context, address string) (*Cluster, error) {
-	greeting, err := greet(ctx, address, s.Fingerprint, s.now)
+	greeting, err := greet(ctx, s.resolver, address, s.Fingerprint, s.now)
 	if err != nil {
 		return nil, err
 	}
@@ -150,6 +176,7 @@ func (s Search) config(address string, ca *x509.Certificate) *rest.Config {
 		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
 		UserAgent:       "keelson/" + version.Version,
 		WarningHandler:  rest.NoWarnings{},
+		Dial:            (&net.Dialer{Resolver: s.resolver, Timeout: answerLimit}).DialContext,
 		QPS:             100, Burst: 200,
 	}
 	if s.Token != nil {

@@ -28,6 +28,7 @@ const (
 
 const (
 	checkAddress = "check the address, and that a firewall lets this machine reach it; on a master, run: bootstrap status"
+	checkName    = "check the name, and make its DNS records if it is the cluster's api.endpoint"
 	seeStatus    = "on a master, run: bootstrap status"
 	newToken     = "on a master, make a new token: bootstrap token create"
 )
@@ -37,18 +38,27 @@ type failure struct {
 	cause, remedy string
 	// patience is for how long, from the first try, it is worth trying again.
 	patience time.Duration
+	// silent means that nothing answered, and unresolved that the name has no address to try.
+	silent, unresolved bool
 }
 
 func (f *failure) Error() string { return f.cause + "\n  " + f.remedy }
 
 func unreachable(err error) *failure {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		cause := "no name server answers for it"
+		if lookup.IsNotFound {
+			cause = "it has no DNS records"
+		}
+		return &failure{cause: cause, remedy: checkName, patience: answerLimit, silent: true, unresolved: true}
+	}
 	cause := "it cannot be reached: " + err.Error()
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		cause = fmt.Sprintf("it does not answer within %s", answerLimit)
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
 		cause = "nothing is listening there: connection refused"
 	}
-	return &failure{cause: cause, remedy: checkAddress, patience: answerLimit}
+	return &failure{cause: cause, remedy: checkAddress, patience: answerLimit, silent: true}
 }
 
 func wrongCA(evidence string) *failure {

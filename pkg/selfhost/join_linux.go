@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/discovery"
 	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/entrance"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
@@ -34,6 +35,8 @@ type joiner struct {
 	// asked holds the token's role, unless that is worker.
 	asked  []roster.Role
 	answer *admission.Answer
+	// entrance is the zero value unless the node goes through the endpoint.
+	entrance entrance.State
 }
 
 // Join makes this machine a node of a running cluster, and returns nil only when the node does its role.
@@ -74,6 +77,7 @@ func beginJoin(ctx context.Context, options JoinOptions) (j *joiner, end func(),
 	if j.search.Addresses, err = discovery.ParseAddresses(options.Addresses); err != nil {
 		return nil, nil, &InputError{err}
 	}
+	j.search.AwaitsNames = !options.DryRun
 	if options.Token != "" {
 		t, err := token.Parse(options.Token)
 		if err != nil {
@@ -96,6 +100,9 @@ func (j *joiner) install(ctx context.Context) error {
 	file := nodestate.EndpointsFile(root)
 	current, _ := file.Read() // a new node has none
 	if err := file.Write(role.Endpoints(j.node, j.cluster.Servers, current)); err != nil {
+		return err
+	}
+	if err := j.installEntrance(); err != nil {
 		return err
 	}
 	if !j.node.IsServer() {

@@ -31,6 +31,7 @@ func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
 	if err := j.find(ctx); err != nil {
 		return nil, err
 	}
+	j.findEntrance(ctx)
 	if err := j.identify(); err != nil {
 		return nil, err
 	}
@@ -43,6 +44,9 @@ func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
 	servers := role.Endpoints(j.node, j.cluster.Servers, nodestate.Endpoints{})
 	if j.willRun(component.Etcd) || j.willRun(component.APIServer) {
 		_, servers.Etcd = roster.Endpoints(j.cluster.Servers)
+	}
+	if j.entrance.Endpoint != "" {
+		servers.API = j.entrance.Addresses
 	}
 	var reached []preflight.Finding
 	var programsErr error
@@ -109,10 +113,14 @@ func (j *joiner) identify() error {
 			return err
 		}
 		declared.Interface = cmp.Or(declared.Interface, info.Interface)
-		if err := j.newNode(j.search.Fingerprint, j.options, declared, info.ServiceCIDRs[0], serverToReach(j.cluster.Address, j.cluster.Servers)); err != nil {
+		if err := j.newNode(j.search.Fingerprint, j.options, declared, info.ServiceCIDRs[0], j.toward()); err != nil {
 			return err
 		}
 		j.node.Components = nodestate.WorkerComponents()
+	}
+	if !j.claimed {
+		// From here on they are the checkpointer's to follow.
+		j.node.DeclaredNames = info.DeclaredNames(j.node.Name)
 	}
 	j.node.SharedNames = union(j.node.SharedNames, info.SharedNames)
 	_, err := kubeletAddresses(j.node, len(info.PodCIDRs) > 1)

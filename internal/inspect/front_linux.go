@@ -1,0 +1,72 @@
+package inspect
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"keelson.dev/keelson/internal/admission"
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/entrance"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/pkg/pki"
+)
+
+// handshakeLimit leaves most of a report's time to its other questions.
+const handshakeLimit = time.Second
+
+func (n Node) front(ctx context.Context, values nodestate.Node) *Front {
+	state := entrance.InUse(n.Root, values)
+	front := &Front{Shared: admission.NameSet(values.SharedNames), Declared: values.DeclaredNames, Endpoint: state.Endpoint, Refused: state.Problem}
+	if values.Runs(component.APIServer) {
+		if cert, err := n.servedCertificate(ctx, values); err != nil {
+			front.Stale = "cannot be read: " + err.Error()
+		} else if have, want := pki.Names(cert), credentials.APINames(values); !slices.Equal(have, want) {
+			front.Stale = fmt.Sprintf("is for %v, not %v", have, want)
+		}
+	}
+	if state.Endpoint != "" {
+		trust, err := entrance.Trust(n.Root)
+		if err == nil {
+			err = entrance.AnyAnswers(ctx, trust, state.Addresses)
+		}
+		if err != nil {
+			front.Down = err.Error()
+		}
+	}
+	return front
+}
+
+// servedCertificate asks the API server itself. If none runs, it returns the certificate that the next one will read.
+func (n Node) servedCertificate(ctx context.Context, values nodestate.Node) (*x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
+	defer cancel()
+	// Nothing is sent, and the certificate is only looked at.
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS12}}
+	connection, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(values.Address.String(), strconv.Itoa(layout.APIPort)))
+	if err == nil {
+		defer func() { _ = connection.Close() }()
+		return connection.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+	} else if !errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, err
+	}
+	data, err := os.ReadFile(n.Root.Path(credentials.APICertificate))
+	if err != nil {
+		return nil, err
+	}
+	certs, err := pki.ParseCerts(data)
+	if err != nil {
+		return nil, err
+	}
+	return certs[0], nil
+}
