@@ -44,6 +44,8 @@ type Info struct {
 	SharedNames    []string `json:"sharedNames"`
 	ExternalEtcd   bool     `json:"externalEtcd,omitempty"`
 	TaintedMasters bool     `json:"taintedMasters,omitempty"`
+	// ViaEndpoint sends workers to the Endpoint.
+	ViaEndpoint bool `json:"viaEndpoint,omitempty"`
 	// Images holds each component's image, by the component's name.
 	Images map[string]string `json:"images"`
 	// Kubelet is the user's sparse KubeletConfiguration.

@@ -102,6 +102,8 @@ func Run(ctx context.Context, options Options) error {
 	loops = append(loops, a.pods.Run, general.Run)
 	if !a.standalone {
 		f := &follower{agent: a, changed: wake.New()}
+		f.front = a.newFront(f.changed)
+		loops = append(loops, f.front.watch, f.front.keepEntrance)
 		a.roster = podwatch.NewMirror[*corev1.ConfigMap](f.changed.Set)
 		loops = append(append(loops, a.keepers()...), a.watchRoster, f.run, a.keepKubelet)
 	}

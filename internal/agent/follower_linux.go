@@ -33,6 +33,7 @@ const (
 type follower struct {
 	*agent
 	changed wake.Signal
+	front   *front
 
 	mendedAt time.Time
 	// reported is what the Node is known to say, and logged the last error.
@@ -48,6 +49,7 @@ func (f *follower) run(ctx context.Context) {
 			f.renewServing(ctx)
 			f.mendedAt = time.Now()
 		}
+		f.front.followNames()
 		step, err := f.pass(ctx)
 		pause := mendEvery
 		switch {

@@ -48,7 +48,7 @@ func (f *follower) followEndpoints(ctx context.Context, o role.Observed) error {
 	if slices.Equal(next.API, current.API) && slices.Equal(next.Etcd, current.Etcd) {
 		return nil
 	}
-	if !slices.Equal(next.API, current.API) && !anyAccepts(ctx, next.API) {
+	if !slices.Equal(next.API, current.API) && !f.usesEndpoint(o.Node) && !anyAccepts(ctx, next.API) {
 		return fmt.Errorf("keeping the API servers %v, since none of %v answers", current.API, next.API)
 	}
 	if len(next.Etcd) > 0 && !slices.Equal(next.Etcd, current.Etcd) && !anyAccepts(ctx, next.Etcd) {

@@ -32,7 +32,10 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		{"Set the masters' taint", len(p.taints), func() error {
 			return each(p.taints, func(node string) error { return c.setTaint(ctx, node, !p.config.ControlPlane.Schedulable) })
 		}},
+		{"Add names to the API servers' certificates", p.front.adds, func() error { return c.addNames(ctx, &p.front) }},
 		{"Store the configuration", len(p.records), func() error { return each(p.records, func(w write) error { return c.write(ctx, w) }) }},
+		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
+		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
 		{"Delete the files that nothing uses", len(p.unused), func() error { return c.prune(ctx, p.unused) }},
 	}, func(s step) bool { return s.work == 0 })
 	for i, s := range steps {

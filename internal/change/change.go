@@ -34,6 +34,8 @@ type Client struct {
 	objects  *manifest.Client
 	surveyor *survey.Surveyor
 	progress Progress
+	// nameInUse is the name that the credentials need in the API server's certificate.
+	nameInUse string
 }
 
 // New returns a client that uses an administrator's credentials. It makes no request.
@@ -41,7 +43,7 @@ func New(credentials *rest.Config, progress Progress) (*Client, error) {
 	client, clientErr := kubernetes.NewForConfig(credentials)
 	objects, objectsErr := manifest.NewClient(credentials)
 	surveyor, surveyorErr := survey.New(credentials)
-	return &Client{client: client, objects: objects, surveyor: surveyor, progress: progress}, errors.Join(clientErr, objectsErr, surveyorErr)
+	return &Client{client: client, objects: objects, surveyor: surveyor, progress: progress, nameInUse: nameInUse(credentials)}, errors.Join(clientErr, objectsErr, surveyorErr)
 }
 
 // ErrNotStored means that the cluster has lost its configuration.

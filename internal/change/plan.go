@@ -35,6 +35,7 @@ type Plan struct {
 	kubelets        []string
 	taints          []string
 	unused          []file
+	front           front
 }
 
 // Change is one thing that differs.
@@ -117,6 +118,9 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	}
 	p.Notes = append(p.Notes, heldUp(cluster, p.follow)...)
 	p.planNodes(cluster, running)
+	if err := c.planFront(ctx, p, running, cluster); err != nil {
+		return nil, err
+	}
 	if err := c.planFiles(ctx, p, running, objects, cluster); err != nil {
 		return nil, err
 	}

@@ -190,7 +190,6 @@ func TestRefusals(t *testing.T) {
 		"network: {serviceCIDRs: [10.9.0.0/24]}": "network.serviceCIDRs",
 		"network: {podCIDRs: [10.9.0.0/16]}":     "network.podCIDRs",
 		"network: {provider: none}":              "network.provider",
-		"api: {altNames: [a.example.com]}":       "api.altNames",
 	} {
 		expect(t, refuseSettings(running, parse(t, text)), want)
 	}

@@ -20,7 +20,6 @@ const podRangeIsFixed = "a node's share of that range is fixed when it registers
 
 // refuseSettings returns a reason for each setting that differs and that a running cluster cannot follow.
 func refuseSettings(running, wanted *config.Cluster) []string {
-	const names = "the API servers' certificates would need new names, which this release does not issue"
 	var refusals []string
 	for _, row := range []struct {
 		field    string
@@ -36,8 +35,6 @@ func refuseSettings(running, wanted *config.Cluster) []string {
 		{"network.provider", running.Network.Provider, wanted.Network.Provider, "running pods would lose their network"},
 		{"network.interface", running.Network.Interface, wanted.Network.Interface, "each node's address is in its certificates and in etcd's member list"},
 		{"etcd.placement", running.Etcd.Placement, wanted.Etcd.Placement, "the cluster's data would not move with it"},
-		{"api.endpoint", running.API.Endpoint, wanted.API.Endpoint, names},
-		{"api.altNames", slices.Sorted(slices.Values(running.API.AltNames)), slices.Sorted(slices.Values(wanted.API.AltNames)), names},
 	} {
 		if from, to := shown(row.from), shown(row.to); from != to {
 			refusals = append(refusals, fmt.Sprintf("%s cannot change from %s to %s: %s", row.field, from, to, row.why))
@@ -92,7 +89,6 @@ func nodeNotes(running, wanted *config.Cluster) []string {
 		move := join + ", and one that has joined moves if you run on it: bootstrap node readdress --address " + address
 		note("address", was.Address != node.Address, move)
 		note("interface", was.Interface != node.Interface, move)
-		note("altNames", !slices.Equal(was.AltNames, node.AltNames), join)
 		note("role", was.Role != "" && was.Role != node.Role, "change it with bootstrap node promote or demote")
 		note("zone", was.Zone != node.Zone, "set the Node's label "+corev1.LabelTopologyZone+" with kubectl")
 	}

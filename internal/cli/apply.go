@@ -57,7 +57,7 @@ only once that has worked, so this always leads back: ` + status.Reapply,
 			printPlan(command.OutOrStdout(), command.ErrOrStderr(), plan)
 		}
 		if err = plan.Err(); err == nil && !*dryRun {
-			if err = client.Apply(ctx, plan); err != nil && running.Lost == nil {
+			if err = client.Apply(ctx, plan); err != nil && running.Lost == nil && !errors.Is(err, change.ErrStored) {
 				err = fmt.Errorf("%w\nto return to the stored configuration, apply its file, or run: %s", err, status.Reapply)
 			}
 		}

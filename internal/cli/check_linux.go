@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/internal/entrance"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
 	"keelson.dev/keelson/pkg/config"
@@ -74,6 +75,9 @@ func checkHost(command *cobra.Command, assetDir, file string) ([]preflight.Findi
 	}
 	findings := preflight.Judge(preflight.Observe(command.Context(), want), want)
 	if endpoints, err := nodestate.EndpointsFile("").Read(); err == nil && want.Claimed {
+		if node, err := nodestate.NodeFile("").Read(); err == nil && entrance.InUse("", node).Endpoint != "" {
+			endpoints.API = entrance.InUse("", node).Addresses
+		}
 		findings = append(findings, preflight.Reach(command.Context(), nodestate.Node{Address: want.Address}, endpoints)...)
 	}
 	return findings, nil

@@ -66,7 +66,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(renderCommand(), configCommand(), statusCommand(), applyCommand(), bundleCommand(), versionCommand())
-	root.AddCommand(tokenCommand(), nodeCommand(), kubeconfigCommand())
+	root.AddCommand(tokenCommand(), nodeCommand(), kubeconfigCommand(), haproxyCommand())
 	root.AddCommand(nodeCommands()...)
 	return root
 }

@@ -119,7 +119,7 @@ func infoOf(cfg *config.Cluster) admission.Info {
 		Name: cfg.Name, KubernetesVersion: cfg.KubernetesVersion, CloudProvider: cfg.CloudProvider,
 		Provider: string(cfg.Network.Provider), Interface: cfg.Network.Interface,
 		PodCIDRs: cfg.Network.PodCIDRs, ServiceCIDRs: cfg.Network.ServiceCIDRs, DNSAddress: cfg.Network.DNSAddress(),
-		Endpoint: cfg.API.Endpoint, SharedNames: cfg.SharedNames(),
+		Endpoint: cfg.API.Endpoint, SharedNames: cfg.SharedNames(), ViaEndpoint: !cfg.API.LocalProxy,
 		ExternalEtcd: !cfg.Runs(config.ComponentEtcd), TaintedMasters: !cfg.ControlPlane.Schedulable,
 		Images: map[string]string{}, Kubelet: cfg.Kubelet.JSON(),
 	}

@@ -68,6 +68,7 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 			report.EtcdError = err.Error()
 		}
 	}
+	report.Front = n.front(ctx, values)
 	return report, nil
 }
 

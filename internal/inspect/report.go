@@ -32,6 +32,8 @@ type Report struct {
 	EtcdError string        `json:"etcdError,omitempty"`
 	// Kubelet is nil on a node that has no record of its kubelet's settings.
 	Kubelet *kubelet.State `json:"kubelet,omitempty"`
+	// Front is nil from a build that cannot follow the API's names.
+	Front *Front `json:"front,omitempty"`
 }
 
 // Component is the state of one baton.

@@ -19,6 +19,8 @@ type Node struct {
 	OtherAddresses []netip.Addr `json:"otherAddresses,omitempty"`
 	// AltNames are this node's own extra names in its API server's certificate.
 	AltNames []string `json:"altNames,omitempty"`
+	// DeclaredNames are those among them that came from the configuration, and go when it drops them.
+	DeclaredNames []string `json:"declaredNames,omitempty"`
 	// SharedNames are the names and addresses in every API server's certificate.
 	SharedNames []string `json:"sharedNames,omitempty"`
 	Zone        string   `json:"zone,omitempty"`

@@ -39,9 +39,10 @@ func Main(ctx context.Context, args []string) error {
 	defer cancel()
 
 	const root = layout.Root("")
-	api := NewPool("api", *hold, readyz(probe.API(root, component.Proxy)))
+	way := &route{root: root}
+	api := NewPool("api", *hold, way.recheck(readyz(probe.API(root, component.Proxy))))
 	etcd := NewPool("etcd", *hold, readyz(probe.Etcd(root, component.Proxy)))
-	if err := load(root, api, etcd); err != nil {
+	if err := load(root, way, api, etcd); err != nil {
 		return err
 	}
 	// The health port comes last: it answers only once both proxies listen.
@@ -57,14 +58,14 @@ func Main(ctx context.Context, args []string) error {
 	}
 	helpers.Go(func() { etcd.followLulls(ctx, probe.Etcd(root, component.Proxy)) })
 	for wake.Pause(ctx, time.Second) {
-		if err := load(root, api, etcd); err != nil {
+		if err := load(root, way, api, etcd); err != nil {
 			slog.Error("keeping the last list of servers", "error", err)
 		}
 	}
 	return nil
 }
 
-func load(root layout.Root, api, etcd *Pool) error {
+func load(root layout.Root, way *route, api, etcd *Pool) error {
 	node, err := nodestate.NodeFile(root).Read()
 	if err != nil {
 		return err
@@ -73,7 +74,7 @@ func load(root layout.Root, api, etcd *Pool) error {
 	if err != nil {
 		return err
 	}
-	api.SetServers(preferred(node, endpoints.API))
+	api.SetServers(way.servers(api, node, endpoints.API))
 	etcd.SetServers(preferred(node, endpoints.Etcd))
 	return nil
 }

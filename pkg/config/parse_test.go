@@ -132,7 +132,7 @@ snapshots: {destination: "s3://b/p", schedule: "0 * * * mon", keep: 4, recipient
 httpProxy: {url: "http://proxy.example:3128", noProxy: [.example, 10.0.0.0/8]}
 addons: {clusterAutoscaler: {enabled: true}}
 name: a b`
-	want := append([]string{`name: "a b"`}, slices.Repeat([]string{"not supported by this release"}, 7)...)
+	want := append([]string{`name: "a b"`}, slices.Repeat([]string{"not supported by this release"}, 6)...)
 	wantProblems(t, problemsOf(Parse("c.yaml", []byte(header+body))), want...)
 }
 

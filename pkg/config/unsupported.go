@@ -8,7 +8,6 @@ func (p *parser) refuseUnsupported() {
 		field, value, instead string
 	}{
 		{p.API.DNS != nil, "api.dns", "", "make the endpoint's DNS records yourself"},
-		{!p.API.LocalProxy, "api.localProxy", "false", "every node reaches the API through its own proxy"},
 		{p.Network.Provider == Calico || p.Network.Provider == Canal, "network.provider", string(p.Network.Provider), "use none, and list its manifest in addons.manifests"},
 		{p.Etcd.Placement == Dedicated, "etcd.placement", string(Dedicated), "use stacked or external"},
 		{p.Etcd.Events, "etcd.events", "true", "Events are kept in the main etcd"},
