@@ -111,7 +111,7 @@ func (c *Client) tryNames(ctx context.Context, cluster status.Cluster, names []s
 }
 
 func sameFront(a, b admission.Info) bool {
-	return slices.Equal(admission.NameSet(a.SharedNames), admission.NameSet(b.SharedNames)) && a.WorkersEndpoint() == b.WorkersEndpoint() &&
+	return slices.Equal(admission.NameSet(a.SharedNames), admission.NameSet(b.SharedNames)) && a.Endpoint == b.Endpoint && a.ViaEndpoint == b.ViaEndpoint &&
 		!slices.ContainsFunc(slices.Concat(a.Nodes, b.Nodes), func(node admission.Declared) bool {
 			return !slices.Equal(a.DeclaredNames(node.Name), b.DeclaredNames(node.Name))
 		})
@@ -164,10 +164,13 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 		}
 		p.Changes = append(p.Changes, Change{Action: "reissue", Object: "the API servers' certificates", Diff: diff.String()})
 	}
+	if told.Endpoint != f.wanted.Endpoint {
+		f.settles++ // the next join command must have it, even if only the port is new
+	}
 	if f.moves > 0 {
 		p.Changes = append(p.Changes, Change{Action: "send", Object: "the workers to " + wayOf(f.wanted)})
 	}
-	p.noteKubeconfigs(told.Endpoint, gone, inUse)
+	p.noteKubeconfigs(told.Endpoint, slices.DeleteFunc(gone, func(name string) bool { return access.Certifies(lasting, name) }), inUse)
 }
 
 func wayOf(info admission.Info) string {
@@ -189,7 +192,8 @@ func (p *Plan) planFrontNodes(cluster status.Cluster, changes, rerouted bool) {
 			if f.awaitsMove(answer.Report) != "" {
 				f.moves++
 			}
-			if f.awaitsSettling(answer.Report) != "" {
+			// A server that is slow to answer is no reason to think that there is work.
+			if !f.hasNames(answer.Report) || answer.Report.Front.Stale != "" {
 				f.settles++
 			}
 		}
@@ -225,15 +229,22 @@ func (f *front) awaitsAdding(report inspect.Report) string {
 }
 
 func (f *front) awaitsSettling(report inspect.Report) string {
-	if !report.Worker && (!slices.Equal(report.Front.Shared, admission.NameSet(f.wanted.SharedNames, f.kept)) ||
-		!slices.Equal(report.Front.Declared, f.wanted.DeclaredNames(report.Node))) {
+	if !f.hasNames(report) {
 		return "its checkpointer to take the new list of names"
 	}
 	return awaitsServing(report)
 }
 
+func (f *front) hasNames(report inspect.Report) bool {
+	return report.Worker || slices.Equal(report.Front.Shared, admission.NameSet(f.wanted.SharedNames, f.kept)) &&
+		slices.Equal(report.Front.Declared, f.wanted.DeclaredNames(report.Node))
+}
+
 func awaitsServing(report inspect.Report) string {
-	if report.Front.Stale != "" {
+	switch {
+	case report.Front.Unknown != "":
+		return "its API server to show its certificate: " + report.Front.Unknown
+	case report.Front.Stale != "":
 		return "its API server, whose certificate " + report.Front.Stale
 	}
 	return ""

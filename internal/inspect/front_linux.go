@@ -22,15 +22,16 @@ import (
 	"keelson.dev/keelson/pkg/pki"
 )
 
-// handshakeLimit leaves most of a report's time to its other questions.
 const handshakeLimit = time.Second
 
+// front has short limits of its own, since a dead etcd member may have used up the report's time.
 func (n Node) front(ctx context.Context, values nodestate.Node) *Front {
+	ctx = context.WithoutCancel(ctx)
 	state := entrance.InUse(n.Root, values)
 	front := &Front{Shared: admission.NameSet(values.SharedNames), Declared: values.DeclaredNames, Endpoint: state.Endpoint, Refused: state.Problem}
 	if values.Runs(component.APIServer) {
 		if cert, err := n.servedCertificate(ctx, values); err != nil {
-			front.Stale = "cannot be read: " + err.Error()
+			front.Unknown = err.Error()
 		} else if have, want := pki.Names(cert), credentials.APINames(values); !slices.Equal(have, want) {
 			front.Stale = fmt.Sprintf("is for %v, not %v", have, want)
 		}
