@@ -126,6 +126,9 @@ func except(names []string, others ...[]string) []string {
 func (p *Plan) decideFront(told admission.Info, held []string, inUse string, cluster status.Cluster) {
 	f := &p.front
 	f.wanted = frontOf(p.config)
+	if p.meetsEarlierBuild(told, cluster) {
+		return
+	}
 	added := except(f.wanted.SharedNames, told.SharedNames)
 	leaving := except(admission.NameSet(told.SharedNames, held), f.wanted.SharedNames)
 	lasting := slices.Clone(f.wanted.SharedNames)
@@ -151,7 +154,7 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 	if rerouted {
 		f.moves++
 	}
-	p.planFrontNodes(cluster, !sameFront(told, f.wanted), rerouted)
+	p.planFrontNodes(cluster, rerouted)
 
 	gone := except(admission.NameSet(leaving, ownLeaving), f.kept, lasting, ownAdded)
 	if f.settles > 0 {
@@ -173,22 +176,35 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 	p.noteKubeconfigs(told.Endpoint, slices.DeleteFunc(gone, func(name string) bool { return access.Certifies(lasting, name) }), inUse)
 }
 
+// meetsEarlierBuild reports whether some node would not follow, and says what becomes of the change then.
+func (p *Plan) meetsEarlierBuild(told admission.Info, cluster status.Cluster) bool {
+	for _, name := range cluster.Names() {
+		if answer, asked := cluster.Answers[name]; !asked || answer.Err != nil || answer.Report.Front != nil {
+			continue
+		}
+		why, apartFromNodes := "node "+name+" runs a Keelson from before they could change", p.front.wanted
+		if apartFromNodes.Nodes = told.Nodes; !sameFront(told, apartFromNodes) {
+			p.Refusals = append(p.Refusals, "api.endpoint, api.altNames and api.localProxy must stay as they are: "+why)
+		} else if !sameFront(told, p.front.wanted) {
+			p.Notes = append(p.Notes, "the nodes' altNames are only stored, for machines that join: "+why)
+		}
+		return true
+	}
+	return false
+}
+
 func wayOf(info admission.Info) string {
 	return cmp.Or(info.WorkersEndpoint(), "the servers' own addresses")
 }
 
-func (p *Plan) planFrontNodes(cluster status.Cluster, changes, rerouted bool) {
+func (p *Plan) planFrontNodes(cluster status.Cluster, rerouted bool) {
 	f := &p.front
 	for _, name := range cluster.Names() {
 		switch answer := cluster.Answers[name]; {
 		case cluster.IsOff(name) && rerouted && roster.Find(cluster.Servers, name) == nil:
 			p.Notes = append(p.Notes, fmt.Sprintf("node %s is down, and follows when it is back; if its earlier way to the API is gone by then, run on it: %s",
 				name, shell.Quote("bootstrap", "join", cmp.Or(f.wanted.WorkersEndpoint(), "ADDRESS-OF-A-MASTER"))))
-		case answer.Err != nil:
-		case answer.Report.Front == nil && changes:
-			p.Refusals = append(p.Refusals, "the API's names and endpoint cannot change: node "+name+" runs a Keelson from before that was possible")
-			return
-		case answer.Report.Front != nil:
+		case answer.Err == nil && answer.Report.Front != nil:
 			if f.awaitsMove(answer.Report) != "" {
 				f.moves++
 			}
@@ -219,7 +235,7 @@ func (p *Plan) noteKubeconfigs(endpoint string, gone []string, inUse string) {
 	p.Notes = append(p.Notes, advice)
 }
 
-// The three conditions take a report that has a Front, and return what is still to come on that node.
+// The conditions take a report that has a Front, and return what is still to come on that node.
 
 func (f *front) awaitsAdding(report inspect.Report) string {
 	if lacking := except(admission.NameSet(f.wanted.SharedNames, f.held), report.Front.Shared); len(lacking) > 0 && !report.Worker {

@@ -65,7 +65,8 @@ func TestNamesAndEndpoint(t *testing.T) {
 		"a worker lags":         {from: via, to: via, twist: func(c *status.Cluster) { c.Answers["w1"].Report.Front.Endpoint = "" }, want: "[] [] move "},
 		"a server lags":         {from: a, to: a, twist: func(c *status.Cluster) { c.Answers["n1"].Report.Front.Stale = "is old" }, want: "[] [] settle "},
 		"a server is slow":      {from: a, to: a, twist: func(c *status.Cluster) { c.Answers["n1"].Report.Front.Unknown = "timeout" }, want: "[] [] "},
-		"an earlier build":      {to: a, twist: func(c *status.Cluster) { c.Answers["n1"] = status.Answer{} }, want: "[a.test] [] add settle ", says: []string{"node n1 runs a Keelson from before"}},
+		"an earlier build":      {to: a, twist: func(c *status.Cluster) { c.Answers["n1"] = status.Answer{} }, want: "[] [] ", says: []string{"must stay as they are: node n1"}},
+		"which stores a node's": {from: unnamed, to: named, twist: func(c *status.Cluster) { c.Answers["n1"] = status.Answer{} }, want: "[] [] ", says: []string{"only stored", "!must stay"}},
 		"which may stay so":     {from: a, to: a, twist: func(c *status.Cluster) { c.Answers["n1"] = status.Answer{} }, want: "[] [] ", says: []string{"!before"}},
 	} {
 		t.Run(name, func(t *testing.T) {
