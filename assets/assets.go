@@ -27,8 +27,10 @@ type Values struct {
 	// IPv6First means that the nodes' own addresses are IPv6 ones.
 	IPv6First bool
 	// EtcdServers is empty unless etcd is external.
-	EtcdServers   string
-	CloudProvider string
+	EtcdServers string
+	// DedicatedEtcd means that masters have no member, and Events that there is a second etcd for those.
+	DedicatedEtcd, Events bool
+	CloudProvider         string
 }
 
 // Images names each program's image.

@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"testing"
-	"time"
 
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
-	"keelson.dev/keelson/pkg/pki"
 )
 
 const secondInterface = `[Unit]
@@ -55,34 +53,4 @@ kubectl -n kube-system get pods -l k8s-app=kube-dns -o jsonpath='{.items[0].stat
 
 	c.PowerCut()
 	c.WaitHealthy()
-}
-
-// TestExternalEtcd starts a cluster, by bootkube's flags, on an etcd that is none of its own.
-func TestExternalEtcd(t *testing.T) {
-	beyondCore(t)
-	c := cluster.Blank(t, lab.Options{})
-	authority, err := pki.NewAuthority("external etcd", time.Now())
-	c.Must(err)
-	key, err := pki.NewKey()
-	c.Must(err)
-	cert, err := authority.Issue(pki.Request{CommonName: "etcd", Names: []string{c.Host.Address()}, Server: true, Client: true}, key, time.Now())
-	c.Must(err)
-	keyPEM, err := pki.EncodeKey(key)
-	c.Must(err)
-	const dir = "/var/external"
-	c.WriteFile(dir+"/ca.crt", string(pki.EncodeCerts(authority.Cert)))
-	c.WriteFile(dir+"/etcd.crt", string(pki.EncodeCerts(cert)))
-	c.WriteFile(dir+"/etcd.key", string(keyPEM))
-	server := "https://" + c.Host.Address() + ":3379"
-	c.Run("ctr", "-n", "k8s.io", "run", "--detach", "--net-host", "--null-io", "--mount", "type=bind,options=rbind:rw,src="+dir+",dst="+dir,
-		"registry.k8s.io/etcd:3.7.0-0", "external", "/usr/local/bin/etcd", "--data-dir="+dir+"/data",
-		"--listen-client-urls="+server, "--advertise-client-urls="+server, "--client-cert-auth",
-		"--trusted-ca-file="+dir+"/ca.crt", "--cert-file="+dir+"/etcd.crt", "--key-file="+dir+"/etcd.key")
-
-	c.Render("--etcd-servers", server, "--etcd-ca-path", dir+"/ca.crt", "--etcd-certificate-path", dir+"/etcd.crt", "--etcd-private-key-path", dir+"/etcd.key")
-	c.Start()
-	c.Run("bootstrap", "status")
-	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
-	same(t, "etcd's directory, which the checkpointer's mount creates", c.Run("ls", "-A", "/var/lib/etcd"), "")
-	c.NewDeploymentGetsPod(cluster.Ready)
 }

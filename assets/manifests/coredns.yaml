@@ -81,6 +81,15 @@ spec:
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         # Both replicas may be on one machine, and by default they would wait five minutes for it.
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+      # A second spread constraint would switch both off on nodes that have no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels: {k8s-app: kube-dns}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -12,8 +12,7 @@ spec:
       labels: {k8s-app: etcd, tier: control-plane}
     spec:
       {{- template "pod"}}
-      {{- template "on-masters"}}
-              - matchExpressions: [{key: node-role.kubernetes.io/etcd, operator: Exists}]
+      {{- template "on-etcd-nodes" .}}
       containers:
         - name: etcd
           image: {{quote .Images.Etcd}}
@@ -29,14 +28,7 @@ spec:
             - --initial-cluster=$(NODE_ETCD_CLUSTER)
             # Never "new": with an empty directory, that would found a second cluster.
             - --initial-cluster-state=existing
-            - --cert-file=/etc/kubernetes/pki/etcd/server.crt
-            - --key-file=/etc/kubernetes/pki/etcd/server.key
-            - --trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt
-            - --client-cert-auth=true
-            - --peer-cert-file=/etc/kubernetes/pki/etcd/peer.crt
-            - --peer-key-file=/etc/kubernetes/pki/etcd/peer.key
-            - --peer-trusted-ca-file=/etc/kubernetes/pki/etcd/ca.crt
-            - --peer-client-cert-auth=true
+            {{- template "etcd-tls"}}
             - --watch-progress-notify-interval=5s
           {{- template "container" "etcd"}}
           securityContext:

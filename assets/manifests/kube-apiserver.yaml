@@ -31,6 +31,12 @@ spec:
             - --tls-cert-file=/etc/kubernetes/pki/apiserver.crt
             - --tls-private-key-file=/etc/kubernetes/pki/apiserver.key
             - {{quote "--etcd-servers=" (or .EtcdServers "https://127.0.0.1:2378")}}
+            {{- if .Events}}
+            # The proxy sends this port to the main etcd for as long as the one for Events does not serve.
+            - "--etcd-servers-overrides=/events#https://127.0.0.1:2385"
+            # After such a switch, no Event can be written for as long as the other etcd's lease is reused.
+            - --lease-reuse-duration-seconds=2
+            {{- end}}
             - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
             - --etcd-certfile=/etc/kubernetes/pki/apiserver-etcd-client.crt
             - --etcd-keyfile=/etc/kubernetes/pki/apiserver-etcd-client.key

@@ -77,7 +77,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    resourceNames: [checkpointer, keelson-proxy, etcd, kube-apiserver, kube-controller-manager, kube-scheduler]
+    resourceNames: [checkpointer, keelson-proxy, etcd, etcd-events, kube-apiserver, kube-controller-manager, kube-scheduler]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

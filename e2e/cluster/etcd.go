@@ -83,10 +83,7 @@ func (c *Cluster) VotersAre(names ...string) Condition {
 		if err != nil {
 			return err
 		}
-		if !slices.EqualFunc(members, slices.Sorted(slices.Values(names)), func(m Member, name string) bool { return m.Name == name && !m.IsLearner }) {
-			return fmt.Errorf("want the voters %v, and etcd has:\n%v", names, members)
-		}
-		return nil
+		return members.areVoters(names)
 	}
 }
 

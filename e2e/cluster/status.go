@@ -70,11 +70,7 @@ func (c *Cluster) Healthy(ctx context.Context) error {
 	if err := c.DaemonSetsServe(ctx); err != nil {
 		return err
 	}
-	status, err := c.Status()
-	if err == nil && (!status.Healthy || !status.RebootSafe) {
-		err = fmt.Errorf("%v", status)
-	}
-	return err
+	return c.StatusIsHealthy(ctx)
 }
 
 // WaitHealthy waits until the cluster is Healthy.

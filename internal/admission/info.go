@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/roster"
 )
 
 // InfoName is the ConfigMap in kube-system that holds the Info. Join tokens and nodes may read it.
@@ -40,10 +41,13 @@ type Info struct {
 	DNSAddress        netip.Addr     `json:"dnsAddress"`
 	CloudProvider     string         `json:"cloudProvider,omitempty"`
 	// Endpoint is the name or load balancer in front of the API as host:port, if there is one.
-	Endpoint       string   `json:"endpoint,omitempty"`
-	SharedNames    []string `json:"sharedNames"`
-	ExternalEtcd   bool     `json:"externalEtcd,omitempty"`
-	TaintedMasters bool     `json:"taintedMasters,omitempty"`
+	Endpoint    string   `json:"endpoint,omitempty"`
+	SharedNames []string `json:"sharedNames"`
+	roster.Shape
+	// EtcdNodes is how many nodes the configuration gives the etcd role, and EtcdEndpoint the load balancer in front of them.
+	EtcdNodes      int    `json:"etcdNodes,omitempty"`
+	EtcdEndpoint   string `json:"etcdEndpoint,omitempty"`
+	TaintedMasters bool   `json:"taintedMasters,omitempty"`
 	// ViaEndpoint sends workers to the Endpoint.
 	ViaEndpoint bool `json:"viaEndpoint,omitempty"`
 	// Images holds each component's image, by the component's name.

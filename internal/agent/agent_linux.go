@@ -68,6 +68,8 @@ type agent struct {
 	news      atomic.Uint64
 	listeners []wake.Signal
 	granting  sync.Mutex
+	// proved wakes the follower.
+	proved wake.Signal
 }
 
 // Run is the checkpointer. It returns when ctx ends.
@@ -104,6 +106,7 @@ func Run(ctx context.Context, options Options) error {
 		f := &follower{agent: a, changed: wake.New()}
 		f.front = a.newFront(f.changed)
 		loops = append(loops, f.front.watch, f.front.keepEntrance)
+		a.proved = f.changed
 		a.roster = podwatch.NewMirror[*corev1.ConfigMap](f.changed.Set)
 		loops = append(append(loops, a.keepers()...), a.watchRoster, f.run, a.keepKubelet)
 	}

@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,10 +28,10 @@ type candidate struct {
 	proven string
 }
 
-func (k *keeper) findCandidate(ledger baton.Ledger) candidate {
+func (k *keeper) findCandidate(ctx context.Context, ledger baton.Ledger) candidate {
 	last := k.candidate
 	next := candidate{deleted: last.deleted, news: k.news.Load(), proven: ledger.Proven}
-	if next.news == last.news && next.proven == last.proven && (last.pod == nil || last.pod.UID != last.deleted) {
+	if next.news == last.news && next.proven == last.proven && (last.pod == nil || last.pod.UID != last.deleted) && !errors.Is(last.obstacle, errMoveUnchecked) {
 		return last
 	}
 	pods, _ := k.pods.Pods()
@@ -41,7 +43,7 @@ func (k *keeper) findCandidate(ledger baton.Ledger) candidate {
 		}
 	}
 	if next.pod != nil {
-		next.Checkpoint, next.obstacle = k.checkpointOf(next.pod, ledger)
+		next.Checkpoint, next.obstacle = k.checkpointOf(ctx, next.pod, ledger)
 	}
 	return next
 }
@@ -53,7 +55,7 @@ func newer(a, b *corev1.Pod) bool {
 	return b.CreationTimestamp.Before(&a.CreationTimestamp)
 }
 
-func (k *keeper) checkpointOf(pod *corev1.Pod, ledger baton.Ledger) (checkpoint.Checkpoint, error) {
+func (k *keeper) checkpointOf(ctx context.Context, pod *corev1.Pod, ledger baton.Ledger) (checkpoint.Checkpoint, error) {
 	sources, err := k.pods.Sources(pod)
 	if err != nil {
 		return checkpoint.Checkpoint{}, err
@@ -66,8 +68,14 @@ func (k *keeper) checkpointOf(pod *corev1.Pod, ledger baton.Ledger) (checkpoint.
 	if err == nil {
 		err = checkpoint.Refuse(k.name, static, k.stored(ledger.Proven))
 	}
+	if move, moves := errors.AsType[*checkpoint.EtcdMove](err); moves {
+		// A revision that is on trial has passed this check.
+		if err = nil; made.Revision != ledger.Trial {
+			err = k.checkMove(ctx, move)
+		}
+	}
 	if err != nil {
-		return checkpoint.Checkpoint{}, errors.New("is refused: " + err.Error())
+		return checkpoint.Checkpoint{}, fmt.Errorf("is refused: %w", err)
 	}
 	return made, nil
 }

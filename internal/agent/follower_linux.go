@@ -12,21 +12,19 @@ import (
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/board"
+	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
-	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/role"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/internal/wake"
 )
 
-const (
-	mendEvery  = time.Minute
-	memberData = layout.EtcdData + "/member"
-)
+const mendEvery = time.Minute
 
 // follower keeps the node's own files in step with the roster: it observes, asks role.Next, and makes that one change.
 // It also mends them, so that no renewal can write a key back while it is being wiped.
@@ -35,7 +33,7 @@ type follower struct {
 	changed wake.Signal
 	front   *front
 
-	mendedAt time.Time
+	mendedAt, zoneReadAt time.Time
 	// reported is what the Node is known to say, and logged the last error.
 	reported *roster.Progress
 	logged   string
@@ -77,11 +75,14 @@ func (f *follower) pass(ctx context.Context) (role.Step, error) {
 	if err != nil {
 		return role.Step{}, err
 	}
+	if node, err = f.followZone(ctx, node); err != nil {
+		return role.Step{}, err
+	}
 	observed := f.observe(node, f.listedServers())
 	// The lists come first, so that a new role's programs find their servers.
 	listErr := f.followEndpoints(ctx, observed)
 	step := role.Next(observed)
-	progress := roster.Progress{Member: role.Acknowledged(node), Boots: observed.Boots, Problem: step.Problem}
+	progress := role.Progress(observed, step)
 	if err = f.take(ctx, observed, step); err != nil {
 		progress.Problem = fmt.Sprintf("%s: %v", step.Why, err)
 	}
@@ -92,19 +93,26 @@ func (f *follower) pass(ctx context.Context) (role.Step, error) {
 }
 
 func (f *follower) observe(node nodestate.Node, servers []roster.Server) role.Observed {
-	etcd := board.Of(f.root, component.Etcd).View()
+	server := f.store.Pod(store.BootPathKey(component.APIServer, board.Of(f.root, component.APIServer).View().Ledger.Proven))
 	return role.Observed{
-		Node: node, Servers: servers, HoldsKeys: credentials.HoldsKeys(f.root), HasData: f.hasData(),
-		EtcdRuns: etcd.Holder().Alive, EtcdBoots: etcd.Holder().Phase == baton.Ready && etcd.StandsBy(etcd.Ledger.Proven),
+		Node: node, Servers: servers, HoldsKeys: credentials.HoldsKeys(f.root),
+		Etcd: f.member(component.Etcd), Events: f.member(component.Events), External: server != nil && checkpoint.UsesExternalEtcd(server),
 		Boots: node.IsServer() && !slices.ContainsFunc(component.BootPath(), func(name component.Name) bool {
-			return node.Runs(name) && board.Of(f.root, name).View().Ledger.Proven == ""
+			return name != component.Events && node.Runs(name) && board.Of(f.root, name).View().Ledger.Proven == ""
 		}),
 	}
 }
 
+func (f *follower) member(name component.Name) role.Member {
+	view := board.Of(f.root, name).View()
+	return role.Member{HasData: f.hasData(name), Runs: view.Holder().Alive, Boots: view.Holder().Phase == baton.Ready && view.StandsBy(view.Ledger.Proven)}
+}
+
+func memberData(name component.Name) string { return name.Etcd().Data + "/member" }
+
 // hasData looks through the host's root, since the directory may have been replaced after it was mounted.
-func (f *follower) hasData() bool {
-	_, err := os.Lstat(host.Resolve(f.hostRoot, memberData))
+func (f *follower) hasData(name component.Name) bool {
+	_, err := os.Lstat(host.Resolve(f.hostRoot, memberData(name)))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
@@ -125,12 +133,12 @@ func (f *follower) take(ctx context.Context, o role.Observed, step role.Step) er
 			_, err = credentials.Ensure(f.root, step.Node, time.Now())
 		}
 	case role.Sync:
-		err = host.SyncFilesystem(host.Resolve(f.hostRoot, layout.EtcdData))
+		err = host.SyncFilesystem(host.Resolve(f.hostRoot, step.Of.Etcd().Data))
 	case role.Release:
 		err = f.confirm(ctx, o.Node, step)
 	case role.Erase:
-		if err = durable.Remove(f.root.Path(memberData)); err == nil && f.hasData() {
-			err = fmt.Errorf("the checkpointer cannot reach %s; delete it on the node", memberData)
+		if err = durable.Remove(f.root.Path(memberData(step.Of))); err == nil && f.hasData(step.Of) {
+			err = fmt.Errorf("the checkpointer cannot reach %s; delete it on the node", memberData(step.Of))
 		}
 	case role.Record:
 	}

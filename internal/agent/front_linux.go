@@ -78,7 +78,8 @@ func (f *front) rename() error {
 		return err
 	}
 	next := credentials.Renamed(node, admission.NameSet(info.SharedNames, held), info.DeclaredNames(node.Name))
-	if slices.Equal(next.SharedNames, admission.NameSet(node.SharedNames)) && slices.Equal(next.DeclaredNames, node.DeclaredNames) {
+	next.EtcdEndpoint = info.EtcdEndpoint
+	if slices.Equal(next.SharedNames, admission.NameSet(node.SharedNames)) && slices.Equal(next.DeclaredNames, node.DeclaredNames) && next.EtcdEndpoint == node.EtcdEndpoint {
 		return nil
 	}
 	// Names that cannot be signed would keep the certificate from ever being renewed.

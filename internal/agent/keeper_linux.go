@@ -92,7 +92,7 @@ func (k *keeper) pass(ctx context.Context) (checkpoint.Step, error) {
 
 func (k *keeper) observe(ctx context.Context) checkpoint.Observed {
 	view := k.board.View()
-	k.candidate = k.findCandidate(view.Ledger)
+	k.candidate = k.findCandidate(ctx, view.Ledger)
 	o := checkpoint.Observed{View: view, Parent: k.candidate.parent()}
 	if checkpoint.NeedsEvidence(o) {
 		k.witness.ask(view.Holder(), func() error { return k.work(ctx, view) })
@@ -181,6 +181,8 @@ func (k *keeper) record(ctx context.Context, o checkpoint.Observed, ledger baton
 	if f := ledger.Failure; f != nil && f != o.Ledger.Failure && f.Reason == baton.Killed {
 		k.explainKill(ctx, f)
 	}
+	// The follower reports what is proven.
+	defer k.proved.Set()
 	return k.edit(o, func() error { return k.board.SetLedger(ledger) })
 }
 

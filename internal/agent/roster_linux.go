@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/etcd"
 	"keelson.dev/keelson/internal/membership"
@@ -45,13 +46,16 @@ func (f *follower) followEndpoints(ctx context.Context, o role.Observed) error {
 	file := nodestate.EndpointsFile(f.root)
 	current, _ := file.Read() // a lost file is made again
 	next := role.Endpoints(o.Node, o.Servers, current)
-	if slices.Equal(next.API, current.API) && slices.Equal(next.Etcd, current.Etcd) {
+	if o.External && o.Node.Etcd == nil && len(o.Servers) > 0 && !roster.HaveMembers(o.Servers) {
+		next.Etcd = nil // the cluster has moved to an external etcd
+	}
+	if next.Equal(current) {
 		return nil
 	}
 	if !slices.Equal(next.API, current.API) && !f.usesEndpoint(o.Node) && !anyAccepts(ctx, next.API) {
 		return fmt.Errorf("keeping the API servers %v, since none of %v answers", current.API, next.API)
 	}
-	if len(next.Etcd) > 0 && !slices.Equal(next.Etcd, current.Etcd) && !anyAccepts(ctx, next.Etcd) {
+	if len(next.Etcd) > 0 && !slices.Equal(next.Etcd, current.Etcd) && !anyAccepts(ctx, next.ToEtcd()) {
 		return fmt.Errorf("keeping the etcd members %v, since none of %v answers", current.Etcd, next.Etcd)
 	}
 	slog.Info("the servers have changed", "api", next.API, "etcd", next.Etcd)
@@ -100,6 +104,11 @@ func (f *follower) members(ctx context.Context, servers []roster.Server) ([]memb
 		return nil, err
 	}
 	_, endpoints := roster.Endpoints(servers)
+	if published, err := f.core.ConfigMaps(component.Namespace).Get(ctx, admission.InfoName, metav1.GetOptions{}); err == nil {
+		// The last member to go leaves none but an external etcd's to ask.
+		info, _ := admission.DecodeInfo(published)
+		endpoints = append(endpoints, info.EtcdServers...)
+	}
 	listed, err := etcd.Listed(ctx, endpoints, trust)
 	var members []membership.Member
 	for _, m := range listed {

@@ -146,17 +146,19 @@ func (k *keeper) othersAreReady(ctx context.Context, servers []roster.Server) st
 	defer api.CloseIdleConnections()
 	etcd := probe.NewClient(probe.Etcd(k.root, component.Checkpointer))
 	defer etcd.CloseIdleConnections()
-	ready := func(client probe.Client, s roster.Server, port uint16) bool {
+	ready := func(client probe.Client, s roster.Server, port uint16, path string) bool {
 		limited, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		return client.Check(limited, fmt.Sprintf("https://%s/readyz", netip.AddrPortFrom(s.Address, port))) == nil
+		return client.Check(limited, "https://"+netip.AddrPortFrom(s.Address, port).String()+path) == nil
 	}
+	// A node that uses a load balancer may have no way to the members themselves, and has no member to pause.
+	endpoints, _ := nodestate.EndpointsFile(k.root).Read()
 	for _, s := range servers {
 		switch {
 		case s.Name == k.node:
-		case s.Member != nil && s.Member.Voter && !ready(etcd, s, layout.EtcdClientPort):
+		case s.Member != nil && s.Member.Voter && endpoints.EtcdEndpoint == "" && !ready(etcd, s, layout.EtcdClientPort, "/readyz"):
 			return fmt.Sprintf("%s on %s to be ready", component.Etcd, s.Name)
-		case s.Phase == roster.Serving && roster.Runs(s.Roles, component.APIServer) && !ready(api, s, layout.APIPort):
+		case s.Phase == roster.Serving && roster.Runs(s.Roles, component.APIServer) && !ready(api, s, layout.APIPort, layout.APIReady):
 			return fmt.Sprintf("%s on %s to be ready", component.APIServer, s.Name)
 		}
 	}

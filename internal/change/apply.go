@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,16 +16,22 @@ import (
 	"keelson.dev/keelson/internal/wake"
 )
 
+// step is left out if it has no work.
+type step struct {
+	title string
+	work  int
+	run   func() error
+}
+
 // Apply carries out a plan that has no Err. The configuration is stored only once it has worked,
 // so the stored one is always a way back.
 func (c *Client) Apply(ctx context.Context, p *Plan) error {
-	type step struct {
-		title string
-		work  int
-		run   func() error
-	}
-	steps := slices.DeleteFunc([]step{
+	steps := slices.DeleteFunc(slices.Concat([]step{
 		{"Apply the objects", len(p.writes), func() error { return each(p.writes, func(w write) error { return c.write(ctx, w) }) }},
+		{"Set the nodes' zones", len(p.zones), func() error {
+			return each(p.zones, func(z zoning) error { return c.setLabel(ctx, z.node, corev1.LabelTopologyZone, z.zone) })
+		}},
+	}, c.moveSteps(ctx, p.move), []step{
 		{"Roll out " + strings.Join(p.follow, ", "), len(p.follow), func() error { return c.follow(ctx, p.follow) }},
 		{"Give the kubelets their settings", len(p.kubelets), func() error {
 			return each(p.kubelets, func(node string) error { return c.setKubelet(ctx, node, p.config.Kubelet.JSON()) })
@@ -34,10 +41,11 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		}},
 		{"Add names to the API servers' certificates", p.front.adds, func() error { return c.addNames(ctx, &p.front) }},
 		{"Store the configuration", len(p.records), func() error { return each(p.records, func(w write) error { return c.write(ctx, w) }) }},
+		{"Finish etcd's move", p.move.work(), func() error { return c.requestShape(ctx, nil) }},
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
 		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
 		{"Delete the files that nothing uses", len(p.unused), func() error { return c.prune(ctx, p.unused) }},
-	}, func(s step) bool { return s.work == 0 })
+	}), func(s step) bool { return s.work == 0 })
 	for i, s := range steps {
 		c.progress.Begin(i+1, len(steps), s.title)
 		err := s.run()

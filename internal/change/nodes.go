@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
@@ -23,7 +24,13 @@ import (
 	"keelson.dev/keelson/pkg/config"
 )
 
-// planNodes finds the kubelets that have other settings, and the masters whose taint is to change.
+// zoning is a Node's new zone, or nil for none.
+type zoning struct {
+	node string
+	zone *string
+}
+
+// planNodes finds the kubelets that have other settings, and the Nodes whose zone or taint is to change.
 func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 	wanted := kubelet.Digest(p.config.Kubelet.JSON())
 	reconfigured := wanted != kubelet.Digest(running.Kubelet.JSON())
@@ -38,6 +45,15 @@ func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 			if p.kubelets = append(p.kubelets, node.Name); state == nil || state.Digest != wanted {
 				p.Changes = append(p.Changes, Change{Action: "restart", Object: "the kubelet of " + node.Name + ", with new settings"})
 			}
+		}
+		// A label that was set by hand, or by a cloud, stays until the declared zone changes.
+		was, _ := running.Node(node.Name)
+		if declared, listed := p.config.Node(node.Name); listed && declared.Zone != was.Zone && declared.Zone != node.Labels[corev1.LabelTopologyZone] {
+			z := zoning{node: node.Name}
+			if declared.Zone != "" {
+				z.zone = &declared.Zone
+			}
+			p.zones, p.Changes = append(p.zones, z), append(p.Changes, Change{Action: "label", Object: "Node " + node.Name + " with its zone, " + shown(declared.Zone)})
 		}
 		// A taint that was set or removed by hand stays so until the setting changes.
 		switched := running.Lost != nil || running.ControlPlane.Schedulable != schedulable
@@ -57,7 +73,7 @@ func heldUp(cluster status.Cluster, components []string) []string {
 		}
 		halted := slices.DeleteFunc(slices.Clone(components), func(name string) bool {
 			if component.Name(name).OnBootPath() {
-				return !roster.Runs(roster.RolesOf(&node), component.Name(name))
+				return !cluster.Runs(roster.RolesOf(&node), component.Name(name))
 			}
 			return name != config.ComponentKubeProxy && name != config.ComponentFlannel
 		})
@@ -67,6 +83,19 @@ func heldUp(cluster status.Cluster, components []string) []string {
 		}
 	}
 	return notes
+}
+
+// setLabel takes the label off if value is nil.
+func (c *Client) setLabel(ctx context.Context, node, label string, value *string) error {
+	return c.persist(ctx, func(ctx context.Context) error {
+		_, err := c.client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, metadataPatch("labels", label, value), metav1.PatchOptions{})
+		return err
+	})
+}
+
+func metadataPatch(field, key string, value *string) []byte {
+	entry, _ := json.Marshal(map[string]*string{key: value}) // it cannot fail for this type
+	return fmt.Appendf(nil, `{"metadata":{%q:%s}}`, field, entry)
 }
 
 func (c *Client) setTaint(ctx context.Context, name string, tainted bool) error {

@@ -34,8 +34,10 @@ type Plan struct {
 	follow          []string
 	kubelets        []string
 	taints          []string
+	zones           []zoning
 	unused          []file
 	front           front
+	move            move
 }
 
 // Change is one thing that differs.
@@ -89,6 +91,9 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		return p, nil
 	}
 	p.Notes = append(p.Notes, etcdNotes(wanted)...)
+	if p.planMove(cluster, baseline); len(p.Refusals) > 0 {
+		return p, nil
+	}
 	build := buildOf(cluster)
 	if build != version.Version {
 		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))
@@ -183,7 +188,7 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 	if before == nil {
 		before = seen.live
 	}
-	if err := refuseRevision(o.Unstructured, before); err != nil {
+	if err := refuseRevision(o.Unstructured, before); err != nil && !p.move.excuses(err) {
 		p.Refusals = append(p.Refusals, fmt.Sprintf("%s: %v", o, err))
 		return
 	}
@@ -228,6 +233,8 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 	p.Changes = append(p.Changes, Change{Action: action, Object: o.String(), Diff: diff})
 	if w := (write{object: o, force: found.contested, remove: found.dropped}); o.isRecord() {
 		p.records = append(p.records, w)
+	} else if seen.live != nil && p.move.postpones(o) {
+		p.move.writes = append(p.move.writes, w)
 	} else {
 		p.writes = append(p.writes, w)
 	}

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,11 +35,13 @@ func refuseSettings(running, wanted *config.Cluster) []string {
 		{"network.podCIDRs", running.Network.PodCIDRs, wanted.Network.PodCIDRs, podRangeIsFixed},
 		{"network.provider", running.Network.Provider, wanted.Network.Provider, "running pods would lose their network"},
 		{"network.interface", running.Network.Interface, wanted.Network.Interface, "each node's address is in its certificates and in etcd's member list"},
-		{"etcd.placement", running.Etcd.Placement, wanted.Etcd.Placement, "the cluster's data would not move with it"},
 	} {
 		if from, to := shown(row.from), shown(row.to); from != to {
 			refusals = append(refusals, fmt.Sprintf("%s cannot change from %s to %s: %s", row.field, from, to, row.why))
 		}
+	}
+	if running.Etcd.Placement == config.External && wanted.Etcd.Placement != config.External {
+		refusals = append(refusals, fmt.Sprintf("etcd.placement cannot change from external to %s: the cluster's data would not move with it", wanted.Etcd.Placement))
 	}
 	return refusals
 }
@@ -89,8 +92,13 @@ func nodeNotes(running, wanted *config.Cluster) []string {
 		move := join + ", and one that has joined moves if you run on it: bootstrap node readdress --address " + address
 		note("address", was.Address != node.Address, move)
 		note("interface", was.Interface != node.Interface, move)
-		note("role", was.Role != "" && was.Role != node.Role, "change it with bootstrap node promote or demote")
-		note("zone", was.Zone != node.Zone, "set the Node's label "+corev1.LabelTopologyZone+" with kubectl")
+		moved := running.Etcd.Placement != wanted.Etcd.Placement && slices.Contains([]config.Role{was.Role, node.Role}, config.RoleEtcd) &&
+			slices.Contains([]config.Role{was.Role, node.Role}, config.RoleWorker)
+		note("role", was.Role != "" && was.Role != node.Role && !moved, "change it with bootstrap node promote or demote")
+		if was.Zone != node.Zone && was.Zone != "" {
+			notes = append(notes, fmt.Sprintf("node %s: a kubelet that joined with a zone puts that label back when it restarts; "+
+				"to make the new one last, run on the node: bootstrap join MASTER --zone %s", node.Name, cmp.Or(node.Zone, "ZONE")))
+		}
 	}
 	return notes
 }

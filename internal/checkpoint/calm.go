@@ -24,6 +24,7 @@ func Busy(name component.Name, views map[component.Name]baton.View) string {
 		holder := view.Holder()
 		readyFor := view.Now.Sub(holder.Since)
 		switch {
+		case other == component.Events && name != other:
 		case other != name && changingHands(view) && (CarriesAPI(name) || CarriesAPI(other) || other == component.Checkpointer || name == component.Checkpointer):
 			return string(other) + " to finish changing hands"
 		case CarriesAPI(other) && holder.Phase == baton.Unready && readyFor < ailing:
@@ -56,8 +57,8 @@ func changingHands(view baton.View) bool {
 }
 
 func anyParentHasServed(views map[component.Name]baton.View) bool {
-	for _, view := range views {
-		if slices.ContainsFunc(view.Contenders, func(c baton.Contender) bool { return c.Role == baton.Parent && c.Spent != "" }) {
+	for name, view := range views {
+		if name != component.Events && slices.ContainsFunc(view.Contenders, func(c baton.Contender) bool { return c.Role == baton.Parent && c.Spent != "" }) {
 			return true
 		}
 	}

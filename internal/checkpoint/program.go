@@ -39,7 +39,7 @@ func (p program) variable(name string) string {
 // flag returns every value given for a flag, however it is spelt. One with no value counts as "true".
 func (p program) flag(name string) []string {
 	var values []string
-	if value := p.variable("ETCD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); value != "" && p.name == component.Etcd {
+	if value := p.variable("ETCD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))); value != "" && p.name.IsEtcd() {
 		values = append(values, value)
 	}
 	args := slices.Concat(p.Command, p.Args)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -21,15 +19,18 @@ import (
 // identityFlags say which cluster a program belongs to and where others find it. A trial cannot judge a
 // change to them: the program would be healthy, but as part of another cluster or of none.
 var identityFlags = map[component.Name][]string{
-	component.Etcd: {
-		"name", "data-dir", "wal-dir", "config-file", "initial-cluster-state", "listen-client-urls", "listen-peer-urls",
-		"listen-metrics-urls", "advertise-client-urls", "initial-advertise-peer-urls",
-	},
+	component.Etcd:   etcdIdentity,
+	component.Events: etcdIdentity,
 	component.APIServer: {
 		"secure-port", "etcd-prefix", "etcd-servers", "etcd-servers-overrides", "encryption-provider-config", "service-cluster-ip-range",
 	},
 	component.ControllerManager: {"secure-port", "leader-elect-resource-name", "leader-elect-resource-namespace"},
 	component.Scheduler:         {"secure-port", "leader-elect-resource-name", "leader-elect-resource-namespace"},
+}
+
+var etcdIdentity = []string{
+	"name", "data-dir", "wal-dir", "config-file", "initial-cluster-state", "listen-client-urls", "listen-peer-urls",
+	"listen-metrics-urls", "advertise-client-urls", "initial-advertise-peer-urls",
 }
 
 // Refuse returns why a revision must never be tried, or nil. Both pods are checkpoints;
@@ -40,12 +41,18 @@ func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 		return err
 	}
 	now := programOf(name, proven)
+	var unlessSameEtcd error
 	for _, flag := range identityFlags[name] {
-		if flag == "etcd-servers" && sameExternalEtcd(now.flag(flag), next.flag(flag)) {
-			continue
-		}
-		if !slices.Equal(next.flag(flag), now.flag(flag)) {
-			return fmt.Errorf("it changes --%s from %s to %s, and that is part of the cluster's identity", flag, shown(now.flag(flag)), shown(next.flag(flag)))
+		from, to := now.flag(flag), next.flag(flag)
+		refusal := fmt.Errorf("it changes --%s from %s to %s, and that is part of the cluster's identity", flag, shown(from), shown(to))
+		switch {
+		case slices.Equal(from, to):
+		case flag == "etcd-servers-overrides" && slices.Equal(ownOverrides(from), ownOverrides(to)):
+		case flag == "etcd-servers" && sameExternalEtcd(from, to):
+		case flag == "etcd-servers" && len(to) > 0 && usesProxy(from) != usesProxy(to):
+			unlessSameEtcd = &EtcdMove{error: refusal, From: items(from), To: items(to), Leaves: usesProxy(from)}
+		default:
+			return refusal
 		}
 	}
 	if file := now.last("encryption-provider-config"); file != "" && next.onHost(file) != now.onHost(file) {
@@ -54,8 +61,8 @@ func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 	if name == component.Checkpointer {
 		return next.checkHostRoot(now)
 	}
-	if name != component.Etcd {
-		return nil
+	if !name.IsEtcd() {
+		return unlessSameEtcd
 	}
 	if next.quota() < now.quota() {
 		return errors.New("it lowers --quota-backend-bytes: the alarm that this can raise stops all writes, and outlasts the revision")
@@ -68,22 +75,6 @@ func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 		return fmt.Errorf("its image %s takes etcd from %s to %s, after which the earlier revision could not open the data", next.Image, from, to)
 	}
 	return nil
-}
-
-// sameExternalEtcd reports whether two values of --etcd-servers share an endpoint, and neither names the node's proxy.
-func sameExternalEtcd(from, to []string) bool {
-	from, to = strings.Split(strings.Join(from, ","), ","), strings.Split(strings.Join(to, ","), ",")
-	return !slices.ContainsFunc(slices.Concat(from, to), isProxy) &&
-		slices.ContainsFunc(to, func(endpoint string) bool { return endpoint != "" && slices.Contains(from, endpoint) })
-}
-
-func isProxy(endpoint string) bool {
-	if !strings.Contains(endpoint, "://") {
-		endpoint = "https://" + endpoint
-	}
-	u, err := url.Parse(endpoint)
-	return err == nil && u.Port() == strconv.Itoa(layout.ProxyEtcdPort) &&
-		(u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
 }
 
 // checkHostRoot keeps the checkpointer's view of the host, which it needs for every grant but not for its own proof.
@@ -120,8 +111,8 @@ func (p program) checkBaton() error {
 	}
 	shared := []string{path.Join(layout.Run, string(p.name)), layout.State}
 	switch p.name {
-	case component.Etcd:
-		shared = append(shared, layout.EtcdData, layout.EtcdData+"/member", layout.EtcdData+"/member/wal", layout.EtcdData+"/member/snap")
+	case component.Etcd, component.Events:
+		shared = append(shared, p.dataDirs()...)
 	case component.Checkpointer:
 		shared = append(shared, layout.Run, layout.Records, layout.Manifests, layout.CheckpointSecrets)
 	}
@@ -137,8 +128,8 @@ func (p program) checkBaton() error {
 func (p program) checkWrites() error {
 	written := []string{path.Join(layout.Run, string(p.name))}
 	switch p.name {
-	case component.Etcd:
-		written = append(written, layout.EtcdData, layout.EtcdData+"/member", layout.EtcdData+"/member/wal", layout.EtcdData+"/member/snap")
+	case component.Etcd, component.Events:
+		written = append(written, p.dataDirs()...)
 	case component.Checkpointer:
 		written = append(written, layout.Run, layout.Lib, layout.State, layout.Records, layout.Kubernetes, layout.Manifests,
 			layout.InactiveManifests, layout.CheckpointSecrets, layout.CheckpointConfigMaps, layout.PKI)
@@ -156,6 +147,11 @@ func (p program) checkWrites() error {
 	return nil
 }
 
+func (p program) dataDirs() []string {
+	data := p.name.Etcd().Data
+	return []string{data, data + "/member", data + "/member/wal", data + "/member/snap"}
+}
+
 func isBaton(file string) bool {
 	matched, _ := path.Match(layout.BatonDir("*")+"/baton", file)
 	return matched
@@ -163,7 +159,7 @@ func isBaton(file string) bool {
 
 func (p program) checkFlags() error {
 	switch p.name {
-	case component.Etcd:
+	case component.Etcd, component.Events:
 		if p.enabled("force-new-cluster") {
 			return errors.New("it has --force-new-cluster, which drops the other members and the latest writes at every start")
 		}

@@ -65,18 +65,8 @@ func printStatus(out io.Writer, s status.Status) error {
 	var text strings.Builder
 	yesNo := map[bool]string{true: "yes", false: "no"}
 	fmt.Fprintf(&text, "Healthy:      %s\nReboot-safe:  %s\n", yesNo[s.Healthy], yesNo[s.RebootSafe])
-	if len(s.Etcd.Members) > 0 {
-		healthy, learners := 0, ""
-		for _, member := range s.Etcd.Members {
-			if member.Healthy {
-				healthy++
-			}
-			if member.Learner {
-				learners += "; " + member.Name + " is a learner"
-			}
-		}
-		fmt.Fprintf(&text, "etcd:         %d of %d members healthy; tolerates the loss of %d%s\n", healthy, len(s.Etcd.Members), s.Etcd.Tolerates, learners)
-	}
+	writeEtcd(&text, "etcd:", &s.Etcd)
+	writeEtcd(&text, "etcd-events:", s.EventsEtcd)
 	if len(s.Nodes) > 0 {
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		_, _ = fmt.Fprintln(table, "\nNODE\tCOMPONENT\tSERVED BY\tREADY\tREVISION\tCHECKPOINT")
@@ -101,6 +91,22 @@ func printStatus(out io.Writer, s status.Status) error {
 	writeProblems(&text, "Warnings", s.Warnings)
 	_, err := io.WriteString(out, text.String())
 	return err
+}
+
+func writeEtcd(text *strings.Builder, title string, etcd *status.Etcd) {
+	if etcd == nil || len(etcd.Members) == 0 {
+		return
+	}
+	healthy, learners := 0, ""
+	for _, member := range etcd.Members {
+		if member.Healthy {
+			healthy++
+		}
+		if member.Learner {
+			learners += "; " + member.Name + " is a learner"
+		}
+	}
+	fmt.Fprintf(text, "%-13s %d of %d members healthy; tolerates the loss of %d%s\n", title, healthy, len(etcd.Members), etcd.Tolerates, learners)
 }
 
 func writeProblems(text *strings.Builder, title string, problems []status.Problem) {

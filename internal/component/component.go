@@ -1,7 +1,11 @@
 // Package component lists the programs on the boot path.
 package component
 
-import "slices"
+import (
+	"slices"
+
+	"keelson.dev/keelson/internal/layout"
+)
 
 // Name is a component's DaemonSet, its main container and its baton.
 type Name string
@@ -14,6 +18,8 @@ const (
 	APIServer         Name = "kube-apiserver"
 	ControllerManager Name = "kube-controller-manager"
 	Scheduler         Name = "kube-scheduler"
+	// Events is the second etcd, in a cluster that has one. Nothing waits for it.
+	Events Name = "etcd-events"
 )
 
 // Controller runs on every master, but no boot depends on it.
@@ -27,19 +33,30 @@ const Label = "k8s-app"
 
 // BootPath returns the components in the order in which they change hands. None depends on a later one.
 func BootPath() []Name {
-	return []Name{Checkpointer, Proxy, Etcd, APIServer, ControllerManager, Scheduler}
+	return []Name{Checkpointer, Proxy, Etcd, APIServer, ControllerManager, Scheduler, Events}
 }
 
 // ControlPlane returns the components that only masters run.
 func ControlPlane() []Name { return []Name{Etcd, APIServer, ControllerManager, Scheduler} }
 
-// OnBootPath reports whether n is one of the six.
+// OnBootPath reports whether n has a baton and checkpoints.
 func (n Name) OnBootPath() bool { return slices.Contains(BootPath(), n) }
+
+// IsEtcd reports whether the component's program is etcd.
+func (n Name) IsEtcd() bool { return n == Etcd || n == Events }
+
+// Etcd returns the places of a component that IsEtcd.
+func (n Name) Etcd() layout.Etcd {
+	if n == Events {
+		return layout.EventsEtcd
+	}
+	return layout.MainEtcd
+}
 
 // ReadinessPort returns the loopback port on which a parent's baton answers the kubelet.
 func (n Name) ReadinessPort() int {
 	return map[Name]int{
-		Checkpointer: 6450, Proxy: 6451, Etcd: 6452, APIServer: 6453, ControllerManager: 6454, Scheduler: 6455,
+		Checkpointer: 6450, Proxy: 6451, Etcd: 6452, APIServer: 6453, ControllerManager: 6454, Scheduler: 6455, Events: 6456,
 	}[n]
 }
 

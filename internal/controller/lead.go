@@ -56,9 +56,10 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 			fields.OneTermEqualSelector("spec.signerName", admission.Signer), toAdmit),
 	}
 	configMap(roster.ConfigMapName, toMembers)
+	nodes := follow(ctx, &t, core, &corev1.Node{}, "nodes", "", all, toMembers)
 	members := Members{
 		Root: p.root, Client: client, Info: publisher.current, Changed: toMembers,
-		Nodes:   corev1listers.NewNodeLister(follow(ctx, &t, core, &corev1.Node{}, "nodes", "", all, toMembers)),
+		Nodes:   corev1listers.NewNodeLister(nodes),
 		Records: corev1listers.NewConfigMapLister(follow(ctx, &t, core, &corev1.ConfigMap{}, "configmaps", admission.RecordNamespace, all, toMembers)).ConfigMaps(admission.RecordNamespace),
 	}
 	// An empty cache would pass for a cluster with no nodes.
@@ -66,6 +67,7 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 		return
 	}
 	t.Go(func() { repeat(ctx, "cannot answer a node", toAdmit, admitter.pass) })
+	t.Go(func() { (&spreader{pods: client.CoreV1().Pods(component.Namespace), nodes: nodes}).run(ctx) })
 	members.Run(ctx)
 }
 

@@ -61,6 +61,7 @@ type etcdAdmin interface {
 	Remove(ctx context.Context, id uint64) error
 	Readdress(ctx context.Context, id uint64, peer netip.AddrPort) error
 	MoveLeader(ctx context.Context, to uint64) error
+	Prime(ctx context.Context) error
 }
 
 // lulling moves the leadership without dropping a write.
@@ -70,16 +71,16 @@ type lulling struct {
 }
 
 func (l lulling) MoveLeader(ctx context.Context, to uint64) error {
-	return lull.Around(ctx, l.gateway, fmt.Sprintf("https://127.0.0.1:%d", layout.EtcdClientPort), func() error { return l.Admin.MoveLeader(ctx, to) })
+	return lull.Around(ctx, l.gateway, "https://"+l.Leader(), func() error { return l.Admin.MoveLeader(ctx, to) })
 }
 
 // steward is the loop. It remembers only how long things have been so, and a new leader waits those times afresh.
 type steward struct {
 	Members
-	etcd      etcdAdmin
-	servesAPI func(context.Context, netip.Addr) bool
-	seal      func(nodeKey []byte) ([]byte, error)
-	now       func() time.Time
+	etcd, events etcdAdmin
+	servesAPI    func(context.Context, netip.Addr) bool
+	seal         func(nodeKey []byte) ([]byte, error)
+	now          func() time.Time
 
 	// facts times what is observed, and notices what is refused or failing.
 	facts, notices stopwatch
@@ -106,9 +107,11 @@ func (m Members) Run(ctx context.Context) {
 	s := m.steward()
 	gateway := probe.NewClient(probe.Etcd(m.Root, component.Controller))
 	defer gateway.CloseIdleConnections()
-	s.etcd = lulling{admin, gateway}
+	events := etcd.NewAdmin(probe.Etcd(m.Root, component.Controller).Config)
+	defer events.Close()
+	s.etcd, s.events = lulling{admin, gateway}, events
 	s.servesAPI = func(ctx context.Context, address netip.Addr) bool {
-		return api.Check(ctx, fmt.Sprintf("https://%s/readyz", netip.AddrPortFrom(address, layout.APIPort))) == nil
+		return api.Check(ctx, "https://"+netip.AddrPortFrom(address, layout.APIPort).String()+layout.APIReady) == nil
 	}
 	for {
 		pause := s.pass(ctx)
@@ -159,18 +162,18 @@ func (s *steward) attempt(ctx context.Context, seen observation, step membership
 	err := s.take(ctx, seen, step)
 	if err == nil {
 		slog.Info(step.Why)
-		delete(s.failed, step.Node)
+		delete(s.failed, step.Subject())
 		s.lastStep = s.now()
 		return
 	}
-	s.deferred[step.Node] = true
+	s.deferred[step.Subject()] = true
 	if errors.Is(err, errOutdated) || apierrors.IsConflict(err) {
 		return
 	}
-	if last := s.failed[step.Node]; last.why != step.Why || last.err.Error() != err.Error() {
+	if last := s.failed[step.Subject()]; last.why != step.Why || last.err.Error() != err.Error() {
 		slog.Warn("will try again", "step", step.Why, "error", err)
 	}
-	s.failed[step.Node] = failure{step.Why, err}
+	s.failed[step.Subject()] = failure{step.Why, err}
 }
 
 // tell leaves one Event for each refusal that has lasted, and for each step that keeps failing.
@@ -181,8 +184,11 @@ func (s *steward) tell(ctx context.Context, seen observation, pending []membersh
 		reason, patience := "RoleRefused", membership.SettleTime
 		// Later lines hold durations, which change.
 		fact, _, _ := strings.Cut(refusal.Reason, "\n")
-		if last, failed := s.failed[refusal.Node]; failed && last.why == refusal.Reason {
-			failing[refusal.Node] = last
+		for subject, last := range s.failed {
+			if last.why != refusal.Reason {
+				continue
+			}
+			failing[subject] = last
 			reason, patience = "RoleStalled", failingFor
 			refusal.Reason = fmt.Sprintf("%s keeps failing\n  %v", last.why, last.err)
 			refusal.Remedy = fmt.Sprintf("kubectl -n %s logs -l %s=%s", component.Namespace, component.Label, component.Controller)

@@ -230,3 +230,5 @@ func TestADamagedRosterIsMadeAgainButNotALaterBuilds(t *testing.T) {
 		}
 	}
 }
+
+func (*paperEtcd) Prime(context.Context) error { return nil }

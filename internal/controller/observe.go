@@ -17,6 +17,7 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/etcd"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/membership"
 	"keelson.dev/keelson/internal/roster"
@@ -37,7 +38,7 @@ type observation struct {
 
 // observe reads the roster from the API and only then asks etcd, so no entry is newer than the member list.
 func (s *steward) observe(ctx context.Context, info admission.Info) (seen observation, err error) {
-	seen.ExternalEtcd, seen.TaintedMasters, seen.Deferred = info.ExternalEtcd, info.TaintedMasters, s.deferred
+	seen.Shape, seen.EtcdNodes, seen.TaintedMasters, seen.Deferred = info.Shape, info.EtcdNodes, info.TaintedMasters, s.deferred
 	if seen.roster, err = present(s.Client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, roster.ConfigMapName, metav1.GetOptions{})); err != nil {
 		return seen, err
 	}
@@ -62,10 +63,22 @@ func (s *steward) observe(ctx context.Context, info admission.Info) (seen observ
 			})
 		}
 	}
-	if !info.ExternalEtcd {
-		seen.Members, seen.etcdErr = s.observeMembers(ctx, endpoints)
+	var listed, events []etcd.Member
+	if addresses := seen.EventsAddresses(); seen.Events && len(addresses) > 0 {
+		// Its silence is an observation like any other.
+		probes.Go(func() { events, _ = s.events.Survey(ctx, endpointsAt(addresses, layout.EventsClientPort)) })
+	}
+	if !seen.ExternalEtcd || roster.HaveMembers(seen.Servers) || slices.ContainsFunc(seen.Nodes, func(n membership.Node) bool { return n.Ready && n.Progress.Member != 0 }) {
+		listed, seen.etcdErr = s.etcd.Survey(ctx, endpoints)
 	}
 	probes.Wait()
+	seen.Members, seen.EventsMembers = s.timeMembers(listed), s.timeMembers(events)
+	if seen.Events && len(events) == 0 {
+		seen.EventsSilentFor = s.facts.since("silence of the etcd for Events " + seen.Founding())
+	}
+	if seen.roster != nil {
+		seen.Fresh = fmt.Sprintf("%s-%s", component.Events, seen.roster.ResourceVersion)
+	}
 	return seen, nil
 }
 
@@ -92,7 +105,7 @@ func (s *steward) observeNodes(seen *observation) error {
 		n := machine(name, seen.nodes[name], seen.records[name])
 		if server := roster.Find(seen.Servers, name); server != nil {
 			n.RolesFor = s.facts.since(fmt.Sprint("roles of ", name, n.UID, n.Roles))
-			n.PhaseFor = s.facts.since(fmt.Sprint("phase of ", name, " ", server.Phase))
+			n.PhaseFor = s.facts.since(fmt.Sprint("phase of ", name, " ", server.Phase, server.Shedding))
 		}
 		seen.Nodes = append(seen.Nodes, n)
 	}
@@ -116,7 +129,7 @@ func machine(name string, node *corev1.Node, stored *corev1.ConfigMap) membershi
 func etcdEndpoints(c membership.Cluster) []string {
 	addresses := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
 	for _, server := range c.Servers {
-		if roster.Runs(server.Roles, component.Etcd) && (server.Member != nil || server.Phase == roster.Serving) {
+		if server.Member != nil || c.Runs(server.Roles, component.Etcd) && server.Phase == roster.Serving {
 			addresses = append(addresses, server.Address)
 		}
 	}
@@ -125,15 +138,18 @@ func etcdEndpoints(c membership.Cluster) []string {
 			addresses = append(addresses, n.Address)
 		}
 	}
+	return append(endpointsAt(addresses, layout.EtcdClientPort), c.EtcdServers...)
+}
+
+func endpointsAt(addresses []netip.Addr, port uint16) []string {
 	var endpoints []string
 	for _, address := range addresses {
-		endpoints = append(endpoints, netip.AddrPortFrom(address, layout.EtcdClientPort).String())
+		endpoints = append(endpoints, netip.AddrPortFrom(address, port).String())
 	}
 	return endpoints
 }
 
-func (s *steward) observeMembers(ctx context.Context, endpoints []string) ([]membership.Member, error) {
-	listed, err := s.etcd.Survey(ctx, endpoints)
+func (s *steward) timeMembers(listed []etcd.Member) []membership.Member {
 	var members []membership.Member
 	for _, m := range listed {
 		member := membership.Member{ID: m.ID, Name: m.Name, Address: m.Address, Learner: m.Learner, Leader: m.Leader, Healthy: m.Healthy}
@@ -143,7 +159,7 @@ func (s *steward) observeMembers(ctx context.Context, endpoints []string) ([]mem
 		}
 		members = append(members, member)
 	}
-	return members, err
+	return members
 }
 
 // present turns "not found" into a nil object.

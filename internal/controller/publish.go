@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"keelson.dev/keelson/internal/admission"
+	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/turn"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
@@ -103,7 +104,9 @@ func (p *publisher) settings() (admission.Info, error) {
 	for _, stored := range cached[*corev1.ConfigMap](p.stored) {
 		var cfg *config.Cluster
 		if cfg, err = config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey])); err == nil {
-			return infoOf(cfg), nil
+			info := infoOf(cfg)
+			info.Shape = placement.Current(stored, cfg)
+			return info, nil
 		}
 	}
 	for _, published := range cached[*corev1.ConfigMap](p.published) {
@@ -120,7 +123,7 @@ func infoOf(cfg *config.Cluster) admission.Info {
 		Provider: string(cfg.Network.Provider), Interface: cfg.Network.Interface,
 		PodCIDRs: cfg.Network.PodCIDRs, ServiceCIDRs: cfg.Network.ServiceCIDRs, DNSAddress: cfg.Network.DNSAddress(),
 		Endpoint: cfg.API.Endpoint, SharedNames: cfg.SharedNames(), ViaEndpoint: !cfg.API.LocalProxy,
-		ExternalEtcd: !cfg.Runs(config.ComponentEtcd), TaintedMasters: !cfg.ControlPlane.Schedulable,
+		EtcdNodes: placement.EtcdNodes(cfg), EtcdEndpoint: cfg.Etcd.Endpoint, TaintedMasters: !cfg.ControlPlane.Schedulable,
 		Images: map[string]string{}, Kubelet: cfg.Kubelet.JSON(),
 	}
 	for _, name := range config.ComponentNames() {

@@ -32,13 +32,25 @@ func (s *steward) take(ctx context.Context, seen observation, step membership.St
 	if err != nil {
 		return err
 	}
-	core, peer := s.Client.CoreV1(), netip.AddrPortFrom(step.Address, layout.EtcdPeerPort)
+	core, admin, peer := s.Client.CoreV1(), s.etcd, netip.AddrPortFrom(step.Address, layout.EtcdPeerPort)
+	if step.Events {
+		admin, peer = s.events, netip.AddrPortFrom(step.Address, layout.EventsPeerPort)
+	}
 	switch step.Action {
 	case membership.Wait:
 	case membership.WriteRoster:
+		if step.Events {
+			// The proxies move Events between the two clusters.
+			if err := errors.Join(s.etcd.Prime(ctx), s.events.Prime(ctx)); err != nil {
+				return err
+			}
+		}
 		return s.writeRoster(ctx, seen.roster, step.Servers)
 	case membership.Label:
 		metav1.SetMetaDataLabel(&node.ObjectMeta, step.Role.Label(), "")
+		_, err = core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	case membership.Unlabel:
+		delete(node.Labels, step.Role.Label())
 		_, err = core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
 	case membership.ClearPending:
 		return s.clearPending(ctx, record)
@@ -48,15 +60,15 @@ func (s *steward) take(ctx context.Context, seen observation, step membership.St
 		}
 		_, err = core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
 	case membership.Readdress:
-		return s.etcd.Readdress(ctx, step.Member, peer)
+		return admin.Readdress(ctx, step.Member, peer)
 	case membership.MoveLeader:
-		return s.etcd.MoveLeader(ctx, step.Member)
+		return admin.MoveLeader(ctx, step.Member)
 	case membership.RemoveMember:
-		return s.etcd.Remove(ctx, step.Member)
+		return admin.Remove(ctx, step.Member)
 	case membership.Promote:
-		return s.etcd.Promote(ctx, step.Member)
+		return admin.Promote(ctx, step.Member)
 	case membership.AddLearner:
-		return s.etcd.AddLearner(ctx, peer)
+		return admin.AddLearner(ctx, peer)
 	case membership.DeleteNode:
 		return core.Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 	case membership.DeleteRecord:
@@ -87,7 +99,7 @@ func (s *steward) recheck(ctx context.Context, seen observation, name string) (n
 		record = nil
 	}
 	then, now := machine(name, seen.nodes[name], nil), machine(name, node, nil)
-	sameNode := then.Exists == now.Exists && then.UID == now.UID && slices.Equal(then.Roles, now.Roles) && then.Tainted == now.Tainted
+	sameNode := then.Exists == now.Exists && then.UID == now.UID && slices.Equal(then.Roles, now.Roles) && then.Tainted == now.Tainted && then.Lends == now.Lends
 	if !sameNode || !sameVersion(record, seen.records[name]) {
 		return nil, nil, errOutdated
 	}

@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"net"
 	"path"
 	"slices"
 
@@ -74,6 +75,9 @@ func leaves(node nodestate.Node) []leaf {
 	member := pki.Request{CommonName: node.Name, Names: slices.Concat(own, []string{"localhost", "127.0.0.1", "::1"}), Server: true, Client: true}
 	for _, address := range node.OtherAddresses {
 		member.Names = append(member.Names, address.String())
+	}
+	if host, _, err := net.SplitHostPort(node.EtcdEndpoint); err == nil {
+		member.Names = append(member.Names, host)
 	}
 	// Everything on the node reaches the API at the proxy's address, whatever the shared names are.
 	apiNames := slices.Concat(node.SharedNames, own, node.AltNames, []string{"127.0.0.1"})

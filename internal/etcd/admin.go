@@ -40,6 +40,25 @@ func (a *Admin) Close() {
 	}
 }
 
+// Leader returns the endpoint that changes go to, as host:port.
+func (a *Admin) Leader() string { return a.leader }
+
+// compactionKey is where API servers agree on who compacts next.
+const compactionKey = "compact_rev_key"
+
+// Prime creates the API servers' compaction key if it is missing. An API server that has seen that key
+// and is then given an etcd without it crashes at its next compaction.
+func (a *Admin) Prime(ctx context.Context) error {
+	key := []byte(compactionKey)
+	return a.change(func(conn *grpc.ClientConn) error {
+		_, err := pb.NewKVClient(conn).Txn(ctx, &pb.TxnRequest{
+			Compare: []*pb.Compare{{Key: key, Target: pb.Compare_VERSION, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_Version{}}},
+			Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: []byte("0")}}}},
+		})
+		return err
+	})
+}
+
 // AddLearner adds a member that has no vote.
 func (a *Admin) AddLearner(ctx context.Context, peer netip.AddrPort) error {
 	return a.change(func(conn *grpc.ClientConn) error {

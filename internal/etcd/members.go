@@ -17,10 +17,12 @@ type Member struct {
 	// Name is empty until the member has started. Address is that of its peer URL.
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address,omitzero"`
-	Leader  bool       `json:"leader,omitempty"`
-	Learner bool       `json:"learner"`
-	Healthy bool       `json:"healthy"`
-	Problem string     `json:"problem,omitempty"`
+	// ClientURLs are those that it advertises.
+	ClientURLs []string `json:"clientURLs,omitempty"`
+	Leader     bool     `json:"leader,omitempty"`
+	Learner    bool     `json:"learner"`
+	Healthy    bool     `json:"healthy"`
+	Problem    string   `json:"problem,omitempty"`
 }
 
 // Members lists the members that one endpoint knows, which takes no quorum, and asks each how it is.
@@ -48,7 +50,7 @@ func Listed(ctx context.Context, endpoints []string, trust *tls.Config) ([]Membe
 }
 
 func memberOf(listed *pb.Member) Member {
-	member := Member{ID: listed.ID, Name: listed.Name, Learner: listed.IsLearner}
+	member := Member{ID: listed.ID, Name: listed.Name, Learner: listed.IsLearner, ClientURLs: listed.ClientURLs}
 	if len(listed.PeerURLs) > 0 {
 		peer, _ := netip.ParseAddrPort(hostOf(listed.PeerURLs[0])) // a member with a DNS name has no address
 		member.Address = peer.Addr()

@@ -8,6 +8,7 @@ import (
 	"path"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"keelson.dev/keelson/internal/board"
@@ -57,18 +58,20 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 		if values.Runs(name) {
 			state := n.component(name)
 			report.Components = append(report.Components, state)
-			report.Hazards = append(report.Hazards, n.checkpointHazards(ctx, runtime, values, state)...)
+			// A node boots without it.
+			if name != component.Events {
+				report.Hazards = append(report.Hazards, n.checkpointHazards(ctx, runtime, values, state)...)
+			}
 		}
 	}
 	if report.Worker {
 		report.Remnants = n.remnants(values)
 	}
-	if values.Runs(component.Etcd) {
-		if report.Members, err = n.members(ctx); err != nil {
-			report.EtcdError = err.Error()
-		}
-	}
+	var asking sync.WaitGroup
+	asking.Go(func() { report.EventsMembers, report.EventsError = n.members(ctx, values, component.Events) })
+	report.Members, report.EtcdError = n.members(ctx, values, component.Etcd)
 	report.Front = n.front(ctx, values)
+	asking.Wait()
 	return report, nil
 }
 
@@ -78,7 +81,7 @@ func (n Node) remnants(values nodestate.Node) []string {
 	if credentials.HoldsKeys(n.Root) {
 		remnants = append(remnants, "the cluster's keys")
 	}
-	if values.Etcd != nil {
+	if values.Etcd != nil || values.Events != nil {
 		remnants = append(remnants, "etcd's data")
 	}
 	for _, name := range component.ControlPlane() {
@@ -115,10 +118,16 @@ func (n Node) component(name component.Name) Component {
 	return state
 }
 
-func (n Node) members(ctx context.Context) ([]etcd.Member, error) {
-	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
-	if err != nil {
-		return nil, err
+func (n Node) members(ctx context.Context, values nodestate.Node, name component.Name) (members []etcd.Member, problem string) {
+	if !values.Runs(name) {
+		return nil, ""
 	}
-	return etcd.Members(ctx, fmt.Sprintf("https://127.0.0.1:%d", layout.EtcdClientPort), trust)
+	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
+	if err == nil {
+		members, err = etcd.Members(ctx, fmt.Sprintf("https://127.0.0.1:%d", name.Etcd().ClientPort), trust)
+	}
+	if err != nil {
+		return nil, err.Error()
+	}
+	return members, ""
 }

@@ -30,6 +30,9 @@ type Report struct {
 	// Members is empty on a node with no etcd member, and when EtcdError is set.
 	Members   []etcd.Member `json:"members,omitempty"`
 	EtcdError string        `json:"etcdError,omitempty"`
+	// EventsMembers and EventsError are the same for the etcd for Events.
+	EventsMembers []etcd.Member `json:"eventsMembers,omitempty"`
+	EventsError   string        `json:"eventsError,omitempty"`
 	// Kubelet is nil on a node that has no record of its kubelet's settings.
 	Kubelet *kubelet.State `json:"kubelet,omitempty"`
 	// Front is nil from a build that cannot follow the API's names.

@@ -31,24 +31,53 @@ const (
 	State = Lib + "/state"
 	// Records holds the whole of each boot-path checkpoint, Secrets included.
 	Records = Lib + "/checkpoints"
-	Run     = "/run/keelson"
+	// EventsData is the data directory of the etcd that holds only Events.
+	EventsData = Lib + "/etcd-events"
+	Run        = "/run/keelson"
 )
 
-// Ports. All but the first five are bound to loopback.
+// Ports. All but the first seven are bound to loopback.
 const (
 	APIPort               = 6443
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380
+	EventsClientPort      = 2382
+	EventsPeerPort        = 2383
 	KubeletPort           = 10250
 	ControllerPort        = 6447
 	EtcdMetricsPort       = 2381
+	EventsMetricsPort     = 2384
 	ProxyEtcdPort         = 2378
+	ProxyEventsPort       = 2385
 	ProxyAPIPort          = 6444
 	ProxyHealthPort       = 6445
 	CheckpointerPort      = 6446
 	ControllerManagerPort = 10257
 	SchedulerPort         = 10259
 )
+
+// Etcd says where a member of one etcd cluster keeps its data, and where it listens.
+type Etcd struct {
+	Data                              string
+	ClientPort, PeerPort, MetricsPort uint16
+}
+
+// The two etcd clusters that Keelson can run.
+var (
+	MainEtcd   = Etcd{EtcdData, EtcdClientPort, EtcdPeerPort, EtcdMetricsPort}
+	EventsEtcd = Etcd{EventsData, EventsClientPort, EventsPeerPort, EventsMetricsPort}
+)
+
+// EventsOverride is the value of --etcd-servers-overrides that sends Events through the proxy's port for them.
+const EventsOverride = "/events#https://127.0.0.1:2385"
+
+// APIReady is the path that says whether an API server is ready for all but Events, which never count against it.
+const APIReady = "/readyz" + withoutEvents + "&exclude=etcd-override-readiness-0"
+
+// APILive is the same for its liveness.
+const APILive = "/livez" + withoutEvents
+
+const withoutEvents = "?exclude=etcd-override-0"
 
 // LocalAPI is the API as every program on a node reaches it: through the proxy.
 const LocalAPI = "https://127.0.0.1:6444"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/internal/roster"
@@ -33,7 +34,7 @@ func CanStop(c Cluster, name string) *Refusal {
 		staying := c
 		staying.Members = slices.DeleteFunc(slices.Clone(c.Members), func(other Member) bool {
 			owner := c.serverOf(other)
-			return other.ID != m.ID && owner != nil && owner.Phase == roster.Leaving
+			return other.ID != m.ID && owner != nil && isGoing(*owner)
 		})
 		for _, after := range []tally{c.tally().stopping(*m), staying.tally().stopping(*m)} {
 			if !after.quorate() {
@@ -64,36 +65,43 @@ func (c Cluster) canGiveUp(s roster.Server, kept []roster.Role, verb string) *Re
 	}
 	var refusal *Refusal
 	if m := c.memberOf(s); m != nil && !m.Learner && !c.needsMember(kept) {
-		now := c.tally()
-		switch after := (tally{now.voters - 1, now.stopping(*m).healthy}); {
-		case after.voters == 0:
-			refusal = c.shortOfVoters(s.Name, cannot+": it has etcd's only voter")
-		case !after.quorate():
-			refusal = c.shortOfVoters(s.Name, fmt.Sprintf("%s: etcd would have %s", cannot, after))
-		case !now.quorate():
-			refusal = c.shortOfVoters(s.Name, fmt.Sprintf("%s: etcd has %s, too few to agree to it", cannot, now))
-		}
+		refusal = c.canSpare(s, *m, cannot)
 	}
 	if refusal == nil {
 		refusal = c.standIn(s, cannot, true)
 	}
-	if n := c.node(s.Name); refusal != nil && refusal.Remedy == promoteCommand && n.Exists && !n.Remove && c.loses(s, n) {
+	if n := c.node(s.Name); refusal != nil && strings.HasPrefix(refusal.Remedy, promoteCommand) && n.Exists && !n.Remove && c.loses(s, n) {
 		// Without its label the last master runs no controller, so no other could be promoted.
 		refusal.Remedy = labelCommand(s)
 	}
 	return refusal
 }
 
+// canSpare judges etcd as it would be without a voter.
+func (c Cluster) canSpare(s roster.Server, m Member, cannot string) *Refusal {
+	now := c.tally()
+	switch after := (tally{now.voters - 1, now.stopping(m).healthy}); {
+	case after.voters == 0:
+		return c.shortOfVoters(s.Name, cannot+": it has etcd's only voter")
+	case !after.quorate():
+		return c.shortOfVoters(s.Name, fmt.Sprintf("%s: etcd would have %s", cannot, after))
+	case !now.quorate():
+		return c.shortOfVoters(s.Name, fmt.Sprintf("%s: etcd has %s, too few to agree to it", cannot, now))
+	}
+	return nil
+}
+
 func (c Cluster) unknown(s roster.Server, cannot string) *Refusal {
-	if c.knowsMembers() || !c.needsMember(s.Roles) {
+	if c.knowsMembers() || !c.needsMember(s.Roles) && s.Member == nil {
 		return nil
 	}
 	return &Refusal{Node: s.Name, Reason: cannot + ": etcd has not listed its members, so its quorum cannot be judged", Remedy: statusCommand}
 }
 
 const (
-	promoteCommand = "bootstrap node promote NODE"
-	statusCommand  = "bootstrap status"
+	promoteCommand     = "bootstrap node promote NODE"
+	promoteEtcdCommand = promoteCommand + " --role etcd"
+	statusCommand      = "bootstrap status"
 )
 
 // standIn looks for another server that does what s does. For good, that must be a master with its label:
@@ -133,8 +141,10 @@ func (c Cluster) standIn(s roster.Server, cannot string, forGood bool) *Refusal 
 // tally counts etcd's voters.
 type tally struct{ voters, healthy int }
 
-func (c Cluster) tally() (t tally) {
-	for _, m := range c.Members {
+func (c Cluster) tally() tally { return tallyOf(c.Members) }
+
+func tallyOf(members []Member) (t tally) {
+	for _, m := range members {
 		if !m.Learner {
 			t.voters++
 			if m.Healthy {
@@ -177,6 +187,10 @@ func (c Cluster) shortOfVoters(name, fact string) *Refusal {
 		if first == "" {
 			first = silent
 		}
+	}
+	if first == "" && c.DedicatedEtcd {
+		refusal.Reason, refusal.Remedy = fact+"\n  it takes another node with the etcd role first", promoteEtcdCommand
+		return refusal
 	}
 	if first == "" {
 		refusal.Reason += "\n  it takes another master first"

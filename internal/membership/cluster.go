@@ -9,7 +9,9 @@ import (
 	"keelson.dev/keelson/internal/roster"
 )
 
-func (c Cluster) knowsMembers() bool { return c.ExternalEtcd || len(c.Members) > 0 }
+func (c Cluster) knowsMembers() bool {
+	return len(c.Members) > 0 || c.ExternalEtcd && !roster.HaveMembers(c.Servers)
+}
 
 // node returns the machine of that name, of which nothing may be known.
 func (c Cluster) node(name string) Node {
@@ -77,11 +79,14 @@ func (c Cluster) wanted(n Node) []roster.Role {
 	if n.Remove {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(n.Roles), func(role roster.Role) bool { return c.ExternalEtcd && role == roster.Etcd })
+	// On the way to an external etcd, the role lasts until the member has been shed.
+	s := roster.Find(c.Servers, n.Name)
+	idle := c.ExternalEtcd && (s == nil || s.Member == nil)
+	return slices.DeleteFunc(slices.Clone(n.Roles), func(role roster.Role) bool { return idle && role == roster.Etcd })
 }
 
 func (c Cluster) needsMember(roles []roster.Role) bool {
-	return !c.ExternalEtcd && roster.Runs(roles, component.Etcd)
+	return c.Runs(roles, component.Etcd)
 }
 
 func isMaster(roles []roster.Role) bool { return slices.Contains(roles, roster.ControlPlane) }
@@ -97,7 +102,7 @@ func covers(roles, others []roster.Role) bool {
 
 // loses reports whether the server runs something that its labels no longer ask for.
 func (c Cluster) loses(s roster.Server, n Node) bool {
-	return len(c.wanted(n)) == 0 || !covers(c.wanted(n), s.Roles)
+	return len(c.wanted(n)) == 0 || !covers(c.wanted(n), s.Roles) || c.needsMember(s.Roles) && !c.needsMember(c.wanted(n))
 }
 
 func union(roles, others []roster.Role) []roster.Role {

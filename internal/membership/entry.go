@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/roster"
 )
@@ -21,9 +22,14 @@ func (c Cluster) restore() (verdict, bool) {
 			continue
 		}
 		s := roster.Server{Name: n.Name, Address: m.Address, Key: n.Key, Roles: n.Roles, NodeUID: n.UID, Member: &roster.Member{ID: m.ID, Voter: true}}
-		if !c.needsMember(s.Roles) {
+		if !roster.Runs(s.Roles, component.Etcd) {
 			// Nothing says what it ran, and too large a role stops nothing.
-			s.Roles, s.Slipped = union(s.Roles, []roster.Role{roster.ControlPlane}), true
+			if s.Roles, s.Slipped = union(s.Roles, []roster.Role{roster.ControlPlane}), true; c.DedicatedEtcd {
+				s.Roles = union(s.Roles, []roster.Role{roster.Etcd})
+			}
+		}
+		if events := c.eventsMemberOf(s); events != nil {
+			s.Events = new(c.eventsEntryOf(s, *events))
 		}
 		c.Servers = append(c.Servers, s)
 	}
@@ -53,6 +59,9 @@ func (c Cluster) catchUp(s roster.Server, n Node) (verdict, bool) {
 			s.Phase = roster.Joining
 		}
 		return c.write(s, "recording the etcd member of "+s.Name), true
+	case m == nil && s.Shedding:
+		s.Member, s.Shedding = nil, false
+		return c.write(s, "recording that "+s.Name+" has no etcd member"), true
 	case m == nil && !n.Remove && s.Phase != roster.Leaving && (s.Member != nil || s.Phase == roster.Serving && c.needsMember(s.Roles)):
 		// The roster's order is the learners' queue.
 		s.Member, s.Phase = nil, roster.Joining
@@ -83,18 +92,24 @@ func (c Cluster) entryOf(m Member) roster.Member {
 	if !m.Learner {
 		return roster.Member{ID: m.ID, Voter: true}
 	}
+	return roster.Member{ID: m.ID, InitialCluster: initialCluster(c.Members, c.nameOf, layout.EtcdPeerPort)}
+}
+
+func initialCluster(members []Member, nameOf func(Member) string, port uint16) string {
 	var peers []string
-	for _, peer := range c.Members {
-		peers = append(peers, fmt.Sprintf("%s=https://%s", c.nameOf(peer), netip.AddrPortFrom(peer.Address, layout.EtcdPeerPort)))
+	for _, peer := range members {
+		peers = append(peers, fmt.Sprintf("%s=https://%s", nameOf(peer), netip.AddrPortFrom(peer.Address, port)))
 	}
 	slices.Sort(peers)
-	return roster.Member{ID: m.ID, InitialCluster: strings.Join(peers, ",")}
+	return strings.Join(peers, ",")
 }
 
 // forStray judges a member that no entry accounts for.
 func (c Cluster) forStray(m Member) verdict {
 	n, known := c.machineOf(m)
 	switch {
+	case c.ExternalEtcd && !known:
+		return verdict{}
 	case m.Learner && known && c.needsMember(c.wanted(n)) && roster.Find(c.Servers, n.Name) == nil && c.canJoin(n) == nil:
 		// The node is about to be listed, and adopts it.
 		return verdict{}
@@ -103,7 +118,7 @@ func (c Cluster) forStray(m Member) verdict {
 	}
 	return refuse(&Refusal{
 		Node:   c.nameOf(m),
-		Reason: fmt.Sprintf("etcd has a member that belongs to no server\n  it is %s, at %s", c.nameOf(m), m.Address),
+		Reason: fmt.Sprintf("etcd has a member that belongs to no server\n  it is %s, at %s; unless the cluster is on its way to an external etcd, remove it", c.nameOf(m), m.Address),
 		Remedy: fmt.Sprintf("etcdctl member remove %x", m.ID),
 	})
 }

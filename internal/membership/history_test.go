@@ -26,12 +26,19 @@ type history struct {
 	// late is a step that a replaced leader has yet to send, and lateVersion the roster that it saw.
 	late        Step
 	lateVersion int
+	reshapes    bool
 }
 
 func TestHistoriesKeepThePromisesAndSettle(t *testing.T) {
 	taken := map[Action]int{}
 	for seed := range uint64(histories) {
 		h := &history{world: newWorld(seed%5 == 0, seed%2 == 0), t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), taken: taken}
+		// Two seeds in three also move etcd to and fro, and give Events their own.
+		if h.reshapes = !h.ExternalEtcd && seed%3 != 0; h.reshapes && seed%2 == 1 {
+			first := h.machines[0]
+			h.DedicatedEtcd, first.Roles, first.Lends = true, []roster.Role{roster.ControlPlane, roster.Etcd}, true
+		}
+		h.Events = h.reshapes
 		for range 300 {
 			if h.random.IntN(3+int(seed%7)) == 0 {
 				h.disturb()
@@ -60,7 +67,17 @@ func (h *history) require(holds bool, promise string) {
 func (h *history) disturb() {
 	m := h.machines[h.random.IntN(len(h.machines))]
 	choices := [][]roster.Role{master, master, master, master, nil, nil, {roster.APIServer}, {roster.Etcd}, {roster.APIServer, roster.Etcd}}
-	switch dice := h.random.IntN(40); {
+	switch dice := h.random.IntN(44); {
+	case dice >= 40 && !h.reshapes:
+	case dice >= 42:
+		h.DedicatedEtcd = !h.DedicatedEtcd
+		h.note("dedicated etcd: %t", h.DedicatedEtcd)
+	case dice == 41:
+		h.Events = h.random.IntN(3) > 0
+		h.note("etcd for Events: %t", h.Events)
+	case dice == 40:
+		h.note("%s loses its log of Events", m.Name)
+		m.eventsData = ""
 	case m.Key == nil:
 		h.note("%s joins again", m.Name)
 		h.join(m, roster.ControlPlane)
@@ -122,6 +139,9 @@ func (h *history) mend() {
 		case strings.HasSuffix(refusal.Remedy, "promote NODE"):
 			m.Remove = false
 			h.label(m, s.Roles)
+		case strings.HasSuffix(refusal.Remedy, "--role etcd"):
+			m.Remove = false
+			h.label(m, append(slices.DeleteFunc(slices.Clone(s.Roles), func(r roster.Role) bool { return r == roster.Etcd }), roster.Etcd))
 		}
 	}
 	for _, m := range h.machines {
@@ -169,12 +189,14 @@ func (h *history) take(step Step) {
 	h.taken[step.Action]++
 	i := slices.IndexFunc(h.Members, func(m Member) bool { return m.ID == step.Member })
 	switch {
+	case step.Events:
 	case step.Action == RemoveMember && !h.Members[i].Learner:
 		m := h.named(step.Node)
-		asked := !m.innocent && !roster.Runs(m.Roles, component.Etcd) && h.now-m.relabelled >= SettleTime
+		s := roster.Find(h.Servers, m.Name)
+		asked := !h.Runs(m.Roles, component.Etcd) && (s.Shedding || !m.innocent && h.now-m.relabelled >= SettleTime)
 		h.require(m.Remove || asked, "a voter is removed only when that was asked")
 		h.require(!h.Members[i].Leader, "the leader is not removed")
-		h.require(roster.Find(h.Servers, m.Name).Phase == roster.Leaving, "a voter leaves the proxies' lists first")
+		h.require(s.Phase == roster.Leaving || s.Shedding, "a voter leaves the proxies' lists first")
 	case step.Action == Promote:
 		h.require(h.host(h.Members[i]).state.Etcd.HasRun, "only a learner that would survive a power cut gets a vote")
 	case step.Action == AddLearner:
@@ -197,7 +219,7 @@ func (h *history) settle() {
 		if ticks%10 == 0 {
 			h.mend()
 		}
-		h.require(ticks < 400, "the cluster settles")
+		h.require(ticks < 600, "the cluster settles")
 		h.tick(false)
 		if quiet++; len(Pending(h.observe())) > 0 || !h.hasController() {
 			quiet = 0
@@ -205,7 +227,8 @@ func (h *history) settle() {
 	}
 	voters := 0
 	for _, m := range h.machines {
-		hasMember := !h.ExternalEtcd && roster.Runs(m.Roles, component.Etcd)
+		hasMember := h.Runs(m.Roles, component.Etcd)
+		h.require((m.eventsData != "") == h.Runs(m.Roles, component.Events), m.Name+" has a log of Events exactly if it should")
 		h.require(m.keys == (len(m.Roles) > 0), m.Name+" has the keys exactly if it has a role")
 		h.require(m.runsAPI() == roster.Runs(m.Roles, component.APIServer), m.Name+" serves the API exactly if it should")
 		h.require(m.data == hasMember, m.Name+" has etcd's data exactly if it should")
@@ -218,4 +241,8 @@ func (h *history) settle() {
 		}
 	}
 	h.require(voters == len(h.Members), "etcd has no other member")
+	if events := h.observe().EventsMembers; h.Events {
+		h.require(len(events) == voters && len(roster.EventsEndpoints(h.Servers)) == voters, "each voter has a member for Events")
+		h.require(!slices.ContainsFunc(events, func(m Member) bool { return m.Learner || !m.Healthy }), "the members for Events are healthy voters")
+	}
 }

@@ -23,7 +23,7 @@ func (c Cluster) forToken(n Node) verdict {
 }
 
 func (c Cluster) forIdleLabel(n Node) verdict {
-	if !c.ExternalEtcd || n.Remove || !slices.Contains(n.Roles, roster.Etcd) {
+	if n.Remove || !slices.Contains(n.Roles, roster.Etcd) || slices.Contains(c.wanted(n), roster.Etcd) {
 		return verdict{}
 	}
 	return refuse(&Refusal{

@@ -10,12 +10,19 @@ import (
 // noteSlip marks the voters whose labels are gone, if they are most of them. The mark outlasts the majority:
 // while the labels are put back one by one, the last must not pass for a request.
 func (c Cluster) noteSlip() (verdict, bool) {
+	if v, needed := c.noteSlipAmong(func(s roster.Server) bool { m := c.memberOf(s); return m != nil && !m.Learner }); needed {
+		return v, true
+	}
+	// Masters that have no member are held to the same rule among themselves.
+	return c.noteSlipAmong(func(s roster.Server) bool { return isMaster(s.Roles) && (c.ExternalEtcd || c.DedicatedEtcd) })
+}
+
+func (c Cluster) noteSlipAmong(votes func(roster.Server) bool) (verdict, bool) {
 	servers := slices.Clone(c.Servers)
 	voters, bare, marked := 0, 0, false
 	for i, s := range servers {
-		n, m := c.node(s.Name), c.memberOf(s)
-		votes := m != nil && !m.Learner || c.ExternalEtcd && isMaster(s.Roles)
-		if !votes || s.Phase == roster.Leaving {
+		n := c.node(s.Name)
+		if !votes(s) || s.Phase == roster.Leaving {
 			continue
 		}
 		voters++
@@ -53,28 +60,34 @@ func (c Cluster) leave(s roster.Server, n Node) verdict {
 	}
 	wanted, m := c.wanted(n), c.memberOf(s)
 	refusal := c.unasked(s, n)
-	if refusal == nil {
+	// A master that gives up only the etcd role stays on the API's lists, and sheds its member afterwards.
+	onlyEtcd := len(wanted) > 0 && covers(wanted, s.Roles) && s.Phase != roster.Leaving
+	if refusal == nil && onlyEtcd && m != nil {
+		refusal = c.canShed(s, *m)
+	} else if refusal == nil && !onlyEtcd {
 		refusal = c.canGiveUp(s, wanted, map[bool]string{true: "remove", false: "demote"}[n.Remove])
 	}
 	if refusal != nil {
 		return c.keep(s, n, refusal)
 	}
-	other := slices.IndexFunc(c.Servers, func(o roster.Server) bool { return o.Phase == roster.Leaving })
+	other := c.otherLeaver(s)
 	switch {
 	case !n.Remove && n.RolesFor < SettleTime:
 		return waitFor(s.Name, "its labels to settle")
-	case s.Phase != roster.Leaving && other >= 0:
-		return waitFor(s.Name, "its turn to leave, after %s", c.Servers[other].Name)
+	case onlyEtcd:
+		s.Roles = wanted
+		return c.write(s, "taking the etcd role from "+s.Name)
+	case s.Phase != roster.Leaving && other != "":
+		return waitFor(s.Name, "its turn to leave, after %s", other)
 	case s.Phase != roster.Leaving:
-		s.Phase = roster.Leaving
+		s.Phase, s.Shedding = roster.Leaving, false
 		return c.write(s, "taking "+s.Name+" off the proxies' lists")
 	case n.PhaseFor < LeaveTime:
 		return waitFor(s.Name, "the proxies to stop using it")
-	case m != nil && !c.needsMember(wanted) && m.Leader && m.Healthy:
-		heir := c.heir(*m)
-		return take(Step{Action: MoveLeader, Node: s.Name, Member: heir.ID, Why: fmt.Sprintf("moving etcd's leadership from %s to %s", s.Name, c.nameOf(heir))})
 	case m != nil && !c.needsMember(wanted):
-		return take(Step{Action: RemoveMember, Node: s.Name, Member: m.ID, Why: "removing the etcd member of " + s.Name})
+		return c.removeMember(s, *m)
+	case m == nil && s.Events != nil:
+		return waitFor(s.Name, "its member for Events to be removed")
 	case n.Tainted && isMaster(s.Roles) && !n.Remove:
 		return take(Step{Action: Untaint, Node: s.Name, Why: "untainting " + s.Name})
 	case len(wanted) == 0:
@@ -86,10 +99,30 @@ func (c Cluster) leave(s roster.Server, n Node) verdict {
 	return c.write(s, "giving "+s.Name+" its smaller role")
 }
 
+// otherLeaver names a server whose member may be removed at any moment, or returns "".
+func (c Cluster) otherLeaver(s roster.Server) string {
+	for _, other := range c.without(s.Name) {
+		if isGoing(other) {
+			return other.Name
+		}
+	}
+	return ""
+}
+
+func isGoing(s roster.Server) bool { return s.Phase == roster.Leaving || s.Shedding }
+
+func (c Cluster) removeMember(s roster.Server, m Member) verdict {
+	if m.Leader && m.Healthy {
+		heir := c.heir(m)
+		return take(Step{Action: MoveLeader, Node: s.Name, Member: heir.ID, Why: fmt.Sprintf("moving etcd's leadership from %s to %s", s.Name, c.nameOf(heir))})
+	}
+	return take(Step{Action: RemoveMember, Node: s.Name, Member: m.ID, Why: "removing the etcd member of " + s.Name})
+}
+
 // keep goes on serving with a server that may not leave.
 func (c Cluster) keep(s roster.Server, n Node, refusal *Refusal) verdict {
 	v := refuse(refusal)
-	if s.Phase == roster.Leaving {
+	if isGoing(s) {
 		v.step = c.stay(s, n).step
 	} else if m := c.memberOf(s); m != nil {
 		if eviction, stuck := c.evict(s, n, *m); stuck {
@@ -104,7 +137,7 @@ func (c Cluster) stay(s roster.Server, n Node) verdict {
 	if c.lacksTaint(s, n) {
 		return taint(s)
 	}
-	s.Phase = resumed(s)
+	s.Phase, s.Shedding = resumed(s), false
 	return c.write(s, "putting "+s.Name+" back on the proxies' lists")
 }
 
@@ -122,7 +155,7 @@ func (c Cluster) heir(leader Member) (heir Member) {
 		if m.ID == leader.ID || m.Learner || !m.Healthy {
 			continue
 		}
-		if heir = m; c.needsMember(c.wanted(c.node(c.nameOf(m)))) {
+		if heir = m; c.stays(m) {
 			break
 		}
 	}

@@ -14,11 +14,18 @@ type Cluster struct {
 	Nodes   []Node
 	Servers []roster.Server
 	// Members is empty when etcd is external, or did not answer.
-	Members      []Member
-	ExternalEtcd bool
+	Members []Member
+	// EventsMembers is the same for the etcd for Events, and EventsSilentFor how long it has been empty since the last founding.
+	EventsMembers   []Member
+	EventsSilentFor time.Duration
+	// Fresh is a token that no earlier founding has had.
+	Fresh string
+	roster.Shape
+	// EtcdNodes is how many nodes the configuration gives the etcd role.
+	EtcdNodes int
 	// TaintedMasters says that masters are not schedulable.
 	TaintedMasters bool
-	// Deferred holds each Step.Node whose last step failed. It gets no other, so that the other nodes get theirs.
+	// Deferred holds each Step.Subject whose last step failed. It gets no other, so that the other nodes get theirs.
 	Deferred map[string]bool
 }
 
@@ -30,6 +37,9 @@ type Node struct {
 	Ready    bool
 	Roles    []roster.Role
 	Progress roster.Progress
+	// Lends says that its etcd role is a roster.Loan.
+	Lends bool
+	Zone  string
 	// Down says that its kubelet has stopped reporting, and Addresses are those that it last reported.
 	Down      bool
 	Addresses []netip.Addr

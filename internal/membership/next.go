@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/roster"
 )
 
@@ -34,6 +35,8 @@ const (
 	// Label gives the Node the label of Step.Role, and ClearPending then takes that role off its record.
 	Label
 	ClearPending
+	// Unlabel takes the label of Step.Role off the Node.
+	Unlabel
 	// Taint and Untaint set the masters' taint.
 	Taint
 	Untaint
@@ -58,6 +61,8 @@ type Step struct {
 	// Why says what the step does.
 	Why string
 
+	// Events says that the step is about the etcd for Events. With WriteRoster it means that clients are about to get a new voter.
+	Events  bool
 	Servers []roster.Server
 	Role    roster.Role
 	Member  uint64
@@ -79,11 +84,19 @@ func Next(c Cluster) (Step, []Refusal) {
 		if v.Reason != "" {
 			pending = append(pending, v.Refusal)
 		}
-		if v.step.Action != Wait && !c.Deferred[v.step.Node] && (next.Action == Wait || v.step.Action < next.Action) {
+		if v.step.Action != Wait && !c.Deferred[v.step.Subject()] && (next.Action == Wait || v.step.Action < next.Action) {
 			next = v.step
 		}
 	}
 	return next, pending
+}
+
+// Subject names whose turn the step uses up. A node's member for Events has turns of its own, so its failures delay nothing else.
+func (s Step) Subject() string {
+	if s.Events {
+		return s.Node + " " + string(component.Events)
+	}
+	return s.Node
 }
 
 // Pending returns all that was asked and is not done, with the reason.
@@ -122,7 +135,7 @@ func (c Cluster) verdicts() []verdict {
 		all = append(all, c.forServer(s, c.node(s.Name)))
 	}
 	for _, n := range c.Nodes {
-		all = append(all, c.forToken(n), c.forIdleLabel(n))
+		all = append(all, c.forToken(n), c.forIdleLabel(n), c.forLoan(n))
 		if roster.Find(c.Servers, n.Name) == nil {
 			all = append(all, c.forWorker(n))
 		}
@@ -131,6 +144,9 @@ func (c Cluster) verdicts() []verdict {
 		if c.serverOf(m) == nil {
 			all = append(all, c.forStray(m))
 		}
+	}
+	if c.knowsMembers() {
+		all = append(all, c.forEvents()...)
 	}
 	return all
 }
@@ -148,6 +164,9 @@ func (c Cluster) forServer(s roster.Server, n Node) verdict {
 	if n.Remove || s.Phase == roster.Leaving || c.loses(s, n) {
 		return c.leave(s, n)
 	}
+	if s.Shedding || c.memberOf(s) != nil && !c.needsMember(s.Roles) {
+		return c.shed(s, n)
+	}
 	if s.Phase == roster.Joining {
 		return c.join(s, n)
 	}
@@ -157,6 +176,11 @@ func (c Cluster) forServer(s roster.Server, n Node) verdict {
 			Reason: fmt.Sprintf("%s stays at %s, although its record says %s\n  its Node does not show that address; mend the record from the node itself", s.Name, s.Address, n.Address),
 			Remedy: "bootstrap node readdress --address " + s.Address.String(),
 		})
+	}
+	if n.Exists && s.Zone != n.Zone {
+		// Nothing waits for this.
+		s.Zone = n.Zone
+		return verdict{step: c.write(s, "recording the zone of "+s.Name).step}
 	}
 	return verdict{}
 }

@@ -13,6 +13,7 @@ import (
 func NodeOf(node *corev1.Node) Node {
 	n := Node{
 		Name: node.Name, Exists: true, UID: string(node.UID), Roles: roster.RolesOf(node), Progress: roster.ProgressOf(node),
+		Lends: roster.Lends(node), Zone: node.Labels[corev1.LabelTopologyZone],
 		Tainted: slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint),
 	}
 	for _, condition := range node.Status.Conditions {

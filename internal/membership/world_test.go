@@ -23,6 +23,10 @@ type world struct {
 	now             time.Duration
 	// since holds when the controller first saw each fact.
 	since map[string]time.Duration
+	// events holds the members of every etcd for Events that was founded, by its token.
+	events map[string][]Member
+	// asked is the one that answered the controller last.
+	asked string
 }
 
 type machine struct {
@@ -31,6 +35,8 @@ type machine struct {
 	off        bool
 	state      nodestate.Node
 	keys, data bool
+	// eventsData names the cluster for Events whose log it has.
+	eventsData string
 	// innocent says that it lost its labels with its Node.
 	innocent bool
 	// relabelled is when its labels last changed.
@@ -38,7 +44,7 @@ type machine struct {
 }
 
 func newWorld(externalEtcd, tainted bool) *world {
-	w := &world{Cluster: Cluster{ExternalEtcd: externalEtcd, TaintedMasters: tainted}, serial: 10}
+	w := &world{Cluster: Cluster{Shape: roster.Shape{ExternalEtcd: externalEtcd}, TaintedMasters: tainted}, serial: 10, events: map[string][]Member{}}
 	for i := range 5 {
 		w.machines = append(w.machines, &machine{Node: Node{Name: fmt.Sprint("n", i+1)}})
 		w.join(w.machines[i], "")
@@ -74,12 +80,12 @@ func (w *world) register(m *machine) {
 }
 
 func (m *machine) deleteNode() {
-	m.Exists, m.UID, m.Roles, m.Tainted, m.Progress, m.innocent = false, "", nil, false, roster.Progress{}, true
+	m.Exists, m.UID, m.Roles, m.Tainted, m.Progress, m.innocent, m.Lends = false, "", nil, false, roster.Progress{}, true, false
 }
 
 func (w *world) label(m *machine, roles []roster.Role) {
 	if m.Exists && !slices.Equal(m.Roles, roles) {
-		m.Roles, m.innocent, m.relabelled = roles, false, w.now
+		m.Roles, m.innocent, m.relabelled, m.Lends = roles, false, w.now, false
 	}
 }
 
@@ -152,15 +158,20 @@ func (w *world) observe() Cluster {
 			n.Down, n.Addresses = m.off, []netip.Addr{m.state.Address}
 		}
 		if s := roster.Find(w.Servers, m.Name); s != nil {
-			n.PhaseFor = held(m.Name, s.Phase)
+			n.PhaseFor = held(m.Name, s.Phase, s.Shedding)
 		}
 		c.Nodes = append(c.Nodes, n)
 	}
+	w.observeEvents(&c, held)
 	return c
 }
 
 // apply does what the API and etcd would do with a step.
 func (w *world) apply(step Step) {
+	if step.Events && step.Action != WriteRoster {
+		w.applyToEvents(step)
+		return
+	}
 	i := slices.IndexFunc(w.Members, func(m Member) bool { return m.ID == step.Member })
 	switch step.Action {
 	case Wait:
@@ -177,6 +188,9 @@ func (w *world) apply(step Step) {
 		w.label(m, slices.DeleteFunc([]roster.Role{roster.ControlPlane, roster.APIServer, roster.Etcd}, func(r roster.Role) bool {
 			return r != step.Role && !slices.Contains(m.Roles, r)
 		}))
+	case Unlabel:
+		m := w.named(step.Node)
+		w.label(m, slices.DeleteFunc(slices.Clone(m.Roles), func(r roster.Role) bool { return r == step.Role }))
 	case ClearPending:
 		w.named(step.Node).Pending = ""
 	case Taint, Untaint:
@@ -211,22 +225,33 @@ func (w *world) follow(m *machine) {
 	}
 	w.startLearner(m)
 	runs := m.state.Runs(component.Etcd) && m.data
-	o := role.Observed{Node: m.state, Servers: w.Servers, HoldsKeys: m.keys, HasData: m.data, EtcdRuns: runs, EtcdBoots: runs}
+	w.startEvents(m)
+	events := m.state.Runs(component.Events) && m.eventsData != ""
+	o := role.Observed{
+		Node: m.state, Servers: w.Servers, HoldsKeys: m.keys, Boots: m.state.IsServer(),
+		Etcd: role.Member{HasData: m.data, Runs: runs, Boots: runs}, Events: role.Member{HasData: m.eventsData != "", Runs: events, Boots: events},
+	}
 	switch step := role.Next(o); step.Action {
 	case role.Wait:
 		if m.Exists {
-			m.Progress = roster.Progress{Member: role.Acknowledged(m.state), Boots: m.state.IsServer(), Problem: step.Problem}
+			m.Progress = role.Progress(o, step)
 		}
 	case role.Wipe:
 		m.keys = false
 	case role.Release:
 		if role.Confirm(o, step, role.Witnesses{Roles: m.Roles, Members: w.Members}) == nil {
 			m.state = step.Node
+		} else if m.Exists {
+			m.Progress = role.Progress(o, step)
 		}
 	case role.Unseal:
 		m.keys, m.state = true, step.Node
 	case role.Erase:
-		m.data, m.state = false, step.Node
+		if m.state = step.Node; step.Of == component.Events {
+			m.eventsData = ""
+		} else {
+			m.data = false
+		}
 	case role.Record, role.Sync:
 		m.state = step.Node
 	}

@@ -113,7 +113,10 @@ func (in installer) ensure(ctx context.Context, image *Image, upstream []string)
 		}
 	}
 	changed = len(fetch) > 0
-	fetchErr := errors.Join(in.fetch(ctx, image, fetch), in.keepSandbox(ctx))
+	fetchErr := in.fetch(ctx, image, fetch)
+	if fetchErr == nil {
+		fetchErr = in.keepSandbox(ctx)
+	}
 	if ctx.Err() != nil {
 		return changed, errors.Join(fetchErr, ctx.Err()) // the runtime may still be unpacking, so the record stays
 	}

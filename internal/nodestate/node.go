@@ -1,6 +1,7 @@
 package nodestate
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -28,6 +29,10 @@ type Node struct {
 	Components []component.Name `json:"components,omitempty"`
 	// Etcd is nil on a node with no etcd member.
 	Etcd *Member `json:"etcd,omitempty"`
+	// Events is its member of the etcd for Events.
+	Events *Member `json:"events,omitempty"`
+	// EtcdEndpoint is the load balancer in front of etcd as host:port, if there is one.
+	EtcdEndpoint string `json:"etcdEndpoint,omitempty"`
 }
 
 // Member describes a node's etcd member.
@@ -39,6 +44,8 @@ type Member struct {
 	HasRun bool `json:"hasRun"`
 	// Removed means that etcd no longer has this member, and that its data is being deleted.
 	Removed bool `json:"removed,omitempty"`
+	// Founding is set for a member that founds an etcd for Events, and is that cluster's token.
+	Founding string `json:"founding,omitempty"`
 }
 
 // WorkerComponents returns what a node with no role runs.
@@ -46,10 +53,18 @@ func WorkerComponents() []component.Name {
 	return []component.Name{component.Checkpointer, component.Proxy}
 }
 
+// Member returns the node's member of the etcd that the component runs, or nil.
+func (n Node) Member(name component.Name) *Member {
+	if name == component.Events {
+		return n.Events
+	}
+	return n.Etcd
+}
+
 // Runs reports whether the component belongs on this node.
 func (n Node) Runs(name component.Name) bool {
-	if name == component.Etcd {
-		return n.Etcd != nil && !n.Etcd.Removed
+	if name.IsEtcd() {
+		return n.Member(name) != nil && !n.Member(name).Removed
 	}
 	return len(n.Components) == 0 || slices.Contains(n.Components, name)
 }
@@ -63,8 +78,13 @@ func (n Node) IsServer() bool {
 
 // Endpoints lists the servers that a node's proxy may use, each as host:port.
 type Endpoints struct {
-	API  []string `json:"api"`
-	Etcd []string `json:"etcd,omitempty"`
+	API    []string `json:"api"`
+	Etcd   []string `json:"etcd,omitempty"`
+	Events []string `json:"events,omitempty"`
+	// EtcdEndpoint is a load balancer that the proxy prefers to the members, which it uses while that is down.
+	EtcdEndpoint string `json:"etcdEndpoint,omitempty"`
+	// Near holds the addresses of the servers in the node's zone.
+	Near []netip.Addr `json:"near,omitempty"`
 }
 
 // NodeFile returns the file of node values.
@@ -93,6 +113,14 @@ func (n Node) Expand(args []string) []string {
 	pairs := []string{"$(NODE_NAME)", n.Name, "$(NODE_ADDRESS)", n.Address.String(), "$(NODE_HOST)", n.Host()}
 	if n.Etcd != nil {
 		pairs = append(pairs, "$(NODE_ETCD_CLUSTER)", n.Etcd.InitialCluster)
+	}
+	if events := n.Events; events != nil {
+		state := "existing"
+		if events.Founding != "" && !events.HasRun {
+			state = "new"
+		}
+		pairs = append(pairs, "$(NODE_EVENTS_CLUSTER)", events.InitialCluster, "$(NODE_EVENTS_STATE)", state,
+			"$(NODE_EVENTS_TOKEN)", cmp.Or(events.Founding, string(component.Events)))
 	}
 	replacer := strings.NewReplacer(pairs...)
 	expanded := make([]string, len(args))

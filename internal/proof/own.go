@@ -62,21 +62,21 @@ func (p *Prover) ownServerWorks(ctx context.Context) error {
 	return errors.Join(p.leaseIsUsable(ctx, component.ControllerManager), p.leaseIsUsable(ctx, component.Scheduler))
 }
 
-// memberWrites writes through the node's own etcd member, if the API servers have others to choose.
-func (p *Prover) memberWrites(ctx context.Context) error {
+// memberWrites writes through the node's own etcd member, unless a write through the API is sure to have done so.
+func (p *Prover) memberWrites(ctx context.Context, name component.Name) error {
 	node, err := nodestate.NodeFile(p.Root).Read()
 	if err != nil {
 		return err
 	}
 	// A new learner takes no writes.
-	if endpoints, _ := nodestate.EndpointsFile(p.Root).Read(); len(endpoints.Etcd) < 2 || node.Etcd == nil || !node.Etcd.HasRun {
+	if endpoints, _ := nodestate.EndpointsFile(p.Root).Read(); name == component.Etcd && len(endpoints.Etcd) < 2 || !node.Runs(name) || !node.Member(name).HasRun {
 		return nil
 	}
 	trust, err := probe.Etcd(p.Root, component.Checkpointer).Config()
 	if err != nil {
 		return err
 	}
-	if err := etcd.Put(ctx, netip.AddrPortFrom(node.Address, layout.EtcdClientPort).String(), trust, etcdKey, p.Node); err != nil {
+	if err := etcd.Put(ctx, netip.AddrPortFrom(node.Address, name.Etcd().ClientPort).String(), trust, etcdKey, p.Node); err != nil {
 		return fmt.Errorf("cannot write to its member: %w", err)
 	}
 	return nil

@@ -66,6 +66,8 @@ func (p *Prover) Work(ctx context.Context, name component.Name) error {
 			return fmt.Errorf("%w: %w", ErrNoVerdict, err)
 		}
 		return p.leaseIsRenewed(ctx, name)
+	case component.Events:
+		return p.memberWrites(ctx, name)
 	case component.Checkpointer:
 		if err == nil {
 			_, err = p.Runtime.Pods(ctx)
@@ -76,7 +78,7 @@ func (p *Prover) Work(ctx context.Context, name component.Name) error {
 		err = p.readAndWrite(ctx, throughProxy)
 	}
 	if err == nil && name == component.Etcd {
-		err = p.memberWrites(ctx)
+		err = p.memberWrites(ctx, name)
 	}
 	if err == nil && name == component.APIServer {
 		err = p.ownServerWorks(ctx)

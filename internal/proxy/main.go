@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"hash/crc32"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -40,11 +42,13 @@ func Main(ctx context.Context, args []string) error {
 
 	const root = layout.Root("")
 	way := &route{root: root}
-	api := NewPool("api", *hold, way.recheck(readyz(probe.API(root, component.Proxy))))
-	etcd := NewPool("etcd", *hold, readyz(probe.Etcd(root, component.Proxy)))
-	if err := load(root, way, api, etcd); err != nil {
+	api := NewPool("api", *hold, way.recheck(readyz(probe.API(root, component.Proxy), layout.APIReady)))
+	etcd := NewPool("etcd", *hold, readyz(probe.Etcd(root, component.Proxy), "/readyz"))
+	events := newEventsPool(*hold, etcd)
+	if err := load(root, way, api, etcd, events); err != nil {
 		return err
 	}
+	helpers.Go(func() { events.listenAndServe(ctx, fmt.Sprintf("127.0.0.1:%d", layout.ProxyEventsPort)) })
 	// The health port comes last: it answers only once both proxies listen.
 	for _, service := range []struct {
 		port  int
@@ -58,14 +62,14 @@ func Main(ctx context.Context, args []string) error {
 	}
 	helpers.Go(func() { etcd.followLulls(ctx, probe.Etcd(root, component.Proxy)) })
 	for wake.Pause(ctx, time.Second) {
-		if err := load(root, way, api, etcd); err != nil {
+		if err := load(root, way, api, etcd, events); err != nil {
 			slog.Error("keeping the last list of servers", "error", err)
 		}
 	}
 	return nil
 }
 
-func load(root layout.Root, way *route, api, etcd *Pool) error {
+func load(root layout.Root, way *route, api, etcd *Pool, events *eventsPool) error {
 	node, err := nodestate.NodeFile(root).Read()
 	if err != nil {
 		return err
@@ -74,26 +78,32 @@ func load(root layout.Root, way *route, api, etcd *Pool) error {
 	if err != nil {
 		return err
 	}
-	api.SetServers(way.servers(api, node, endpoints.API))
-	etcd.SetServers(preferred(node, endpoints.Etcd))
+	api.SetServers(way.servers(api, node, endpoints))
+	endpoints.Etcd = preferred(node, endpoints.Near, endpoints.Etcd)
+	etcd.SetServers(endpoints.ToEtcd())
+	events.setServers(preferred(node, endpoints.Near, endpoints.Events), endpoints.ToEtcd(), time.Now())
 	return nil
 }
 
-// preferred puts the node's own server first, and the others in an order that differs from node to node.
-func preferred(node nodestate.Node, servers []string) []string {
+// preferred puts the node's own server first, then those of its zone. Among equals, the order differs from node to node.
+func preferred(node nodestate.Node, near []netip.Addr, servers []string) []string {
 	place := func(server string) int64 {
 		if strings.HasPrefix(server, node.Host()+":") {
 			return -1
 		}
-		return int64(crc32.ChecksumIEEE([]byte(node.Name + " " + server)))
+		place := int64(crc32.ChecksumIEEE([]byte(node.Name + " " + server)))
+		if at, err := netip.ParseAddrPort(server); err != nil || !slices.Contains(near, at.Addr()) {
+			place += math.MaxUint32
+		}
+		return place
 	}
 	return slices.SortedFunc(slices.Values(servers), func(a, b string) int { return cmp.Compare(place(a), place(b)) })
 }
 
-func readyz(trust probe.Trust) func(context.Context, string) error {
+func readyz(trust probe.Trust, path string) func(context.Context, string) error {
 	client := probe.NewClient(trust)
 	return func(ctx context.Context, server string) error {
-		err := client.Check(ctx, "https://"+server+"/readyz")
+		err := client.Check(ctx, "https://"+server+path)
 		// A worker has no certificate to probe with, so where anonymous requests are off, an answer is all that it gets.
 		if status, answered := errors.AsType[*probe.StatusError](err); answered && status.Code == http.StatusUnauthorized {
 			if _, missing := os.Stat(trust.Client); missing != nil {

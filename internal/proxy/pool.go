@@ -105,6 +105,14 @@ func (p *Pool) hopeless() bool {
 	return !holding && !slices.ContainsFunc(p.servers, func(s *server) bool { return !s.unreachable })
 }
 
+// knows reports whether a server is on the list, and passed its last probe.
+func (p *Pool) knows(address string) (listed, ready bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	i := slices.IndexFunc(p.servers, func(s *server) bool { return s.address == address })
+	return i >= 0, i >= 0 && p.servers[i].ready
+}
+
 func (p *Pool) firstReady() *server {
 	if i := slices.IndexFunc(p.servers, func(s *server) bool { return s.ready }); i >= 0 {
 		return p.servers[i]

@@ -307,13 +307,13 @@ func TestStoppingClosesOpenAndHeldConnections(t *testing.T) {
 func TestANodePrefersItselfAndOthersSpread(t *testing.T) {
 	servers := []string{"192.0.2.10:6443", "192.0.2.1:6443", "[2001:db8::1]:6443"}
 	for address, want := range map[string]string{"192.0.2.1": servers[1], "2001:db8::1": servers[2]} {
-		if got := preferred(nodestate.Node{Name: "n", Address: netip.MustParseAddr(address)}, servers); got[0] != want {
+		if got := preferred(nodestate.Node{Name: "n", Address: netip.MustParseAddr(address)}, nil, servers); got[0] != want {
 			t.Errorf("%s has the order %s", address, strings.Join(got, " "))
 		}
 	}
 	firsts := map[string]bool{}
 	for i := range 30 {
-		firsts[preferred(nodestate.Node{Name: fmt.Sprint("worker-", i)}, servers)[0]] = true
+		firsts[preferred(nodestate.Node{Name: fmt.Sprint("worker-", i)}, nil, servers)[0]] = true
 	}
 	if len(firsts) != len(servers) {
 		t.Errorf("thirty workers use only %v", firsts)

@@ -32,10 +32,10 @@ type route struct {
 }
 
 // servers returns the pool's list, in order of preference.
-func (r *route) servers(pool *Pool, node nodestate.Node, direct []string) []string {
-	entrances := preferred(node, entrance.InUse(r.root, node).Addresses)
+func (r *route) servers(pool *Pool, node nodestate.Node, lists nodestate.Endpoints) []string {
+	entrances := preferred(node, nil, entrance.InUse(r.root, node).Addresses)
 	r.entrances.Store(&entrances)
-	return r.choose(entrances, preferred(node, direct), pool.anyReady(entrances), time.Now())
+	return r.choose(entrances, preferred(node, lists.Near, lists.API), pool.anyReady(entrances), time.Now())
 }
 
 func (r *route) choose(entrances, direct []string, up bool, now time.Time) []string {

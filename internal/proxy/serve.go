@@ -17,10 +17,17 @@ import (
 // an accepted and dropped connection for a hiccup and retries ten times, and the kubelet makes such a request
 // in the loop that mounts volumes. That would delay by minutes the very static pod that ends the outage.
 func (p *Pool) Serve(ctx context.Context, listener net.Listener) {
+	p.serve(ctx, listener.Addr().String(), listener)
+}
+
+// serve begins with its port closed if listener is nil.
+func (p *Pool) serve(ctx context.Context, address string, listener net.Listener) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	helpers.Go(func() { p.probeAll(ctx) })
-	address := listener.Addr().String()
+	if listener == nil {
+		listener = p.reopen(ctx, address)
+	}
 	for listener != nil {
 		open := listener
 		helpers.Go(func() { p.accept(ctx, open, &helpers) })
@@ -33,7 +40,7 @@ func (p *Pool) Serve(ctx context.Context, listener net.Listener) {
 
 // reopen listens again once there is a server, and returns nil if ctx ends first.
 func (p *Pool) reopen(ctx context.Context, address string) net.Listener {
-	for p.probed.Wait(ctx, time.Hour) {
+	for told := false; p.probed.Wait(ctx, time.Hour); {
 		if p.hopeless() {
 			continue
 		}
@@ -41,7 +48,10 @@ func (p *Pool) reopen(ctx context.Context, address string) net.Listener {
 		if err == nil {
 			return listener
 		}
-		slog.Error("cannot listen again", "pool", p.name, "error", err)
+		if !told {
+			slog.Error("cannot listen", "pool", p.name, "error", err)
+		}
+		told = true
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ func Endpoints(node nodestate.Node, servers []roster.Server, current nodestate.E
 	if own != nil {
 		// The node knows its own address, and its founding member, before the controller does.
 		own.Address = node.Address
-		if own.Member == nil && own.Phase == roster.Serving && node.Runs(component.Etcd) {
+		if own.Member == nil && own.Phase == roster.Serving && node.Runs(component.Etcd) && !roster.HaveMembers(servers) {
 			own.Member = &roster.Member{Voter: true}
 		}
 	}
@@ -32,6 +32,19 @@ func Endpoints(node nodestate.Node, servers []roster.Server, current nodestate.E
 		next.Etcd = nil
 	case len(next.Etcd) == 0:
 		next.Etcd = current.Etcd
+	}
+	if own != nil || node.IsServer() {
+		// With no voter here, Events go to the main etcd.
+		next.Events = roster.EventsEndpoints(servers)
+	}
+	// A master never depends on a load balancer.
+	if own != nil && slices.Equal(own.Roles, []roster.Role{roster.APIServer}) && len(next.Etcd) > 0 {
+		next.EtcdEndpoint = node.EtcdEndpoint
+	}
+	for _, s := range servers {
+		if s.Zone != "" && s.Zone == node.Zone && s.Name != node.Name {
+			next.Near = append(next.Near, s.Address)
+		}
 	}
 	return next
 }

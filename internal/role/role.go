@@ -16,13 +16,20 @@ import (
 type Observed struct {
 	Node nodestate.Node
 	// Servers is empty while the roster is missing, damaged or not yet read.
-	Servers   []roster.Server
-	HoldsKeys bool
-	// HasData says that etcd's directory holds a member's files, and EtcdRuns that a program has them open.
-	HasData, EtcdRuns bool
-	// EtcdBoots says that etcd is ready, and has a proven checkpoint that would start it after a power cut.
-	EtcdBoots bool
-	// Boots says that each component that the node runs has a proven checkpoint.
+	Servers      []roster.Server
+	HoldsKeys    bool
+	Etcd, Events Member
+	// Boots says that each component that the node runs has a proven checkpoint. The etcd for Events does not count.
+	Boots bool
+	// External says that the API server's proven checkpoint uses an etcd that is not behind the proxy.
+	External bool
+}
+
+// Member is what the node has of one etcd.
+type Member struct {
+	// HasData says that the directory holds a member's files, and Runs that a program has them open.
+	HasData, Runs bool
+	// Boots says that it is ready, and has a proven checkpoint that would start it after a power cut.
 	Boots bool
 }
 
@@ -51,6 +58,8 @@ const (
 type Step struct {
 	Action Action
 	Node   nodestate.Node
+	// Of is the etcd whose files Sync and Erase act on.
+	Of component.Name
 	// Why explains the step, or says what is being waited for. It is empty when all is settled.
 	Why string
 	// Problem is what only a person can mend.
@@ -59,13 +68,27 @@ type Step struct {
 
 // Next returns the one change that moves a node toward its entry in the roster.
 func Next(o Observed) Step {
+	step := nextOfRole(o)
+	if step.Action != Wait {
+		return step
+	}
+	if events := nextOfEvents(o); events.Action != Wait || step.Why+step.Problem == "" {
+		return events
+	}
+	return step
+}
+
+func nextOfRole(o Observed) Step {
 	node, entry := o.Node, roster.Find(o.Servers, o.Node.Name)
 	switch {
-	case node.Etcd != nil && node.Etcd.Removed && o.EtcdRuns:
+	case node.Etcd != nil && node.Etcd.Removed && o.Etcd.Runs:
 		return Step{Why: "the removed member to stop"}
 	case node.Etcd != nil && node.Etcd.Removed:
-		node.Etcd = nil
-		return Step{Action: Erase, Node: node, Why: "deleting the removed member's data"}
+		if node.Etcd = nil; len(node.Components) == 0 {
+			// It no longer is the node that start made.
+			node.Components = componentsOf([]roster.Role{roster.ControlPlane})
+		}
+		return Step{Action: Erase, Node: node, Of: component.Etcd, Why: "deleting the removed member's data"}
 	case !node.IsServer() && o.HoldsKeys && (entry == nil || len(entry.Sealed) == 0):
 		return Step{Action: Wipe, Why: "deleting the cluster's keys"}
 	case len(o.Servers) == 0, entry == nil && !node.IsServer():
@@ -97,7 +120,7 @@ func Next(o Observed) Step {
 func takeMember(o Observed, entry roster.Server) Step {
 	node, member := o.Node, entry.Member
 	switch {
-	case o.HasData && roster.Runs(entry.Roles, component.Etcd) && member != nil:
+	case o.Etcd.HasData && roster.Runs(entry.Roles, component.Etcd) && member != nil:
 		return Step{Problem: fmt.Sprintf("%s/member holds another etcd's data; move it away", layout.EtcdData)}
 	case member == nil || entry.Address != node.Address:
 		return Step{}
@@ -112,7 +135,7 @@ func followMember(o Observed, entry roster.Server) Step {
 	node, mine, listed := o.Node, *o.Node.Etcd, entry.Member
 	node.Etcd = &mine
 	switch {
-	case listed == nil && entry.Phase == roster.Serving && roster.Runs(entry.Roles, component.Etcd):
+	case listed == nil && mine.ID == 0 && !roster.HaveMembers(o.Servers):
 		// The controller has yet to find the member.
 		return Step{}
 	case listed != nil && listed.Voter && mine.ID == 0:
@@ -128,19 +151,19 @@ func followMember(o Observed, entry roster.Server) Step {
 	case listed.InitialCluster != "" && listed.InitialCluster != mine.InitialCluster:
 		mine.InitialCluster = listed.InitialCluster
 		return Step{Action: Record, Node: node, Why: "the learner's peers have changed"}
-	case !o.EtcdBoots || !o.HasData:
+	case !o.Etcd.Boots || !o.Etcd.HasData:
 		return Step{Why: "the learner to run from a proven revision"}
 	}
 	mine.HasRun = true
-	return Step{Action: Sync, Node: node, Why: "the learner has its log"}
+	return Step{Action: Sync, Node: node, Of: component.Etcd, Why: "the learner has its log"}
 }
 
 // Acknowledged returns the member that may be made a voter, because it would come back after a power cut.
-func Acknowledged(node nodestate.Node) uint64 {
-	if !node.Runs(component.Etcd) || !node.Etcd.HasRun {
+func Acknowledged(node nodestate.Node, name component.Name) uint64 {
+	if !node.Runs(name) || !node.Member(name).HasRun {
 		return 0
 	}
-	return node.Etcd.ID
+	return node.Member(name).ID
 }
 
 func withoutMember(node nodestate.Node) nodestate.Node {
@@ -159,7 +182,7 @@ func isUnknown(role roster.Role) bool {
 // dropped leaves etcd out, which follows the member instead.
 func dropped(before, after nodestate.Node) []component.Name {
 	return slices.DeleteFunc(component.BootPath(), func(name component.Name) bool {
-		return name == component.Etcd || !before.Runs(name) || after.Runs(name)
+		return name.IsEtcd() || !before.Runs(name) || after.Runs(name)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/membership"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/role"
@@ -42,13 +43,13 @@ func TestThereAndBackAgain(t *testing.T) {
 		for step := role.Next(o); step.Action != role.Wait && len(got) < 10; step = role.Next(o) {
 			got = append(got, step.Action)
 			o.HoldsKeys = step.Action == role.Unseal || o.HoldsKeys && step.Action != role.Wipe
-			o.HasData = o.HasData && step.Action != role.Erase
+			o.Etcd.HasData = o.Etcd.HasData && step.Action != role.Erase
 			if step.Action != role.Wipe {
 				o.Node = step.Node
 			}
 		}
-		if !slices.Equal(got, want) || role.Acknowledged(o.Node) != acknowledged {
-			t.Fatalf("%s: took %v and acknowledged %d, want %v and %d", when, got, role.Acknowledged(o.Node), want, acknowledged)
+		if !slices.Equal(got, want) || role.Acknowledged(o.Node, component.Etcd) != acknowledged {
+			t.Fatalf("%s: took %v and acknowledged %d, want %v and %d", when, got, role.Acknowledged(o.Node, component.Etcd), want, acknowledged)
 		}
 	}
 	expect("a worker", 0)
@@ -56,9 +57,9 @@ func TestThereAndBackAgain(t *testing.T) {
 	expect("keys are sealed to it", 0, role.Unseal)
 	o.Servers = listing(roster.Joining, &roster.Member{ID: 2, InitialCluster: "n1=a,n2=b"})
 	expect("its learner is added", 0, role.Record)
-	o.HasData, o.EtcdRuns = true, true
+	o.Etcd.HasData, o.Etcd.Runs = true, true
 	expect("the learner runs, and would not after a power cut", 0)
-	o.EtcdBoots = true
+	o.Etcd.Boots = true
 	expect("it would", 2, role.Sync)
 	o.Servers = listing(roster.Serving, &roster.Member{ID: 2, Voter: true})
 	expect("it votes", 2)
@@ -68,9 +69,9 @@ func TestThereAndBackAgain(t *testing.T) {
 	expect("it is leaving", 2)
 	o.Servers = []roster.Server{first}
 	expect("it has left", 0, role.Release)
-	o.EtcdRuns = false
+	o.Etcd.Runs = false
 	expect("its member has stopped", 0, role.Erase, role.Wipe)
-	if !reflect.DeepEqual(o.Node, worker()) || o.HasData || o.HoldsKeys {
+	if !reflect.DeepEqual(o.Node, worker()) || o.Etcd.HasData || o.HoldsKeys {
 		t.Errorf("it is not the worker that it was: %+v", o)
 	}
 }
@@ -90,7 +91,7 @@ func everyState() (states []role.Observed) {
 		for _, servers := range rosters {
 			for bits := range 16 {
 				states = append(states, role.Observed{
-					Node: node, Servers: servers, HoldsKeys: bits&1 != 0, HasData: bits&2 != 0, EtcdRuns: bits&4 != 0, EtcdBoots: bits&8 != 0,
+					Node: node, Servers: servers, HoldsKeys: bits&1 != 0, Etcd: role.Member{HasData: bits&2 != 0, Runs: bits&4 != 0, Boots: bits&8 != 0},
 				})
 			}
 		}
@@ -110,7 +111,7 @@ func TestNoStepRisksData(t *testing.T) {
 				fault = "a server's keys are wiped"
 			}
 		case step.Action == role.Erase:
-			if !before.Removed || o.EtcdRuns {
+			if !before.Removed || o.Etcd.Runs {
 				fault = "a living member's data is deleted"
 			}
 		case step.Action == role.Release:
@@ -118,7 +119,7 @@ func TestNoStepRisksData(t *testing.T) {
 				fault = "a missing roster releases the node"
 			}
 		case before == nil && after != nil:
-			if o.HasData || roster.Find(o.Servers, "n2").Member.Voter {
+			if o.Etcd.HasData || roster.Find(o.Servers, "n2").Member.Voter {
 				fault = "a member starts as a voter with no log, or on another's log"
 			}
 		case before != nil && (after == nil || after.Removed || before.HasRun && !after.HasRun), o.Node.IsServer() && !step.Node.IsServer():

@@ -13,6 +13,11 @@ const ProgressAnnotation = "keelson.dev/progress"
 type Progress struct {
 	// Member is the etcd member whose log the node has on record. No learner is promoted before that.
 	Member uint64 `json:"member,string,omitempty"`
+	// Events is the same for the etcd for Events, and EventsLost a member of that whose log the node lacks.
+	Events     uint64 `json:"events,string,omitempty"`
+	EventsLost uint64 `json:"eventsLost,string,omitempty"`
+	// External says that the node's API server would boot on an etcd that is not behind the proxy.
+	External bool `json:"external,omitempty"`
 	// Boots says that all that the server runs has a proven checkpoint. No server counts as serving before that.
 	Boots bool `json:"boots,omitempty"`
 	// Problem says why the node cannot take its role, or give it up.

@@ -53,9 +53,9 @@ func RolesOf(node *corev1.Node) []Role {
 	return roles
 }
 
-// Runs reports whether a node with these roles runs the component.
+// Runs reports whether a node with these roles runs the component where etcd is stacked. Shape.Runs knows the other cases.
 func Runs(roles []Role, name component.Name) bool {
-	return name == component.Checkpointer || name == component.Proxy || slices.Contains(roles, ControlPlane) ||
+	return name == component.Checkpointer || name == component.Proxy || name != component.Events && slices.Contains(roles, ControlPlane) ||
 		name == component.APIServer && slices.Contains(roles, APIServer) || name == component.Etcd && slices.Contains(roles, Etcd)
 }
 
@@ -69,6 +69,12 @@ type Server struct {
 	Phase Phase  `json:"phase,omitempty"`
 	// Member is nil until the controller has added, or found, the node's etcd member.
 	Member *Member `json:"member,omitempty"`
+	// Shedding means that the member is off the proxies' lists and about to be removed, while the server's other work goes on.
+	Shedding bool `json:"shedding,omitempty"`
+	// Events is the node's member of the etcd for Events.
+	Events *Member `json:"events,omitempty"`
+	// Zone is that of its Node's label.
+	Zone string `json:"zone,omitempty"`
 	// Sealed holds the cluster's keys while the server is joining. Only the node can open it.
 	Sealed []byte `json:"sealed,omitempty"`
 	// NodeUID is the Node that last had the labels. One that registers afresh has none, which asks for nothing.
@@ -96,6 +102,8 @@ type Member struct {
 	// InitialCluster is what a new member's first start needs.
 	InitialCluster string `json:"initialCluster,omitempty"`
 	Voter          bool   `json:"voter,omitempty"`
+	// Founding is set while the member founds an etcd for Events, and tells that cluster from every earlier one.
+	Founding string `json:"founding,omitempty"`
 }
 
 // Find returns the server of that name, or nil.
@@ -115,11 +123,26 @@ func Endpoints(servers []Server) (api, etcd []string) {
 		if Runs(s.Roles, component.APIServer) {
 			api = append(api, netip.AddrPortFrom(s.Address, layout.APIPort).String())
 		}
-		if s.Member != nil && s.Member.Voter {
+		if s.Member != nil && s.Member.Voter && !s.Shedding {
 			etcd = append(etcd, netip.AddrPortFrom(s.Address, layout.EtcdClientPort).String())
 		}
 	}
 	return api, etcd
+}
+
+// EventsEndpoints returns the voters of the etcd for Events that proxies may use, each as host:port.
+func EventsEndpoints(servers []Server) (events []string) {
+	for _, s := range servers {
+		if s.Events != nil && s.Events.Voter {
+			events = append(events, netip.AddrPortFrom(s.Address, layout.EventsClientPort).String())
+		}
+	}
+	return events
+}
+
+// HaveMembers reports whether any server is listed with an etcd member.
+func HaveMembers(servers []Server) bool {
+	return slices.ContainsFunc(servers, func(s Server) bool { return s.Member != nil })
 }
 
 type document struct {

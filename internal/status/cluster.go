@@ -36,7 +36,9 @@ type Cluster struct {
 	KubeletSettings string
 	// MastersTainted says that the stored configuration has controlPlane.schedulable: false.
 	MastersTainted bool
-	ExternalEtcd   bool
+	roster.Shape
+	// EtcdNodes is how many nodes that configuration gives the etcd role.
+	EtcdNodes int
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -67,7 +69,7 @@ func Of(c Cluster) Status {
 	for _, name := range c.Names() {
 		s.addAnswer(c, name)
 	}
-	s.addMembers(c.Members())
+	s.addMembers(c.Members(), c.membersOf(component.Events))
 	s.Problems = append(s.Problems, c.controllerProblems()...)
 	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{
@@ -78,7 +80,7 @@ func Of(c Cluster) Status {
 		s.RebootSafe = false
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
-	s.Warnings = append(s.Warnings, c.warnings()...)
+	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings())
 	s.Healthy = len(s.Problems) == 0
 	return s
 }
@@ -113,7 +115,7 @@ func (s *Status) addAnswer(c Cluster, name string) {
 	s.RebootSafe = false
 	node := Node{Name: name, Roles: roles, Components: []Component{}}
 	for _, listed := range component.BootPath() {
-		if roster.Runs(roles, listed) && c.daemonSet(listed) != nil {
+		if c.Runs(roles, listed) && c.daemonSet(listed) != nil {
 			node.Components = append(node.Components, Component{Name: listed, ServedBy: None})
 		}
 	}
@@ -128,7 +130,7 @@ func (s *Status) addAnswer(c Cluster, name string) {
 // podProblem finds what only the API knows: that a parent is missing, outdated or cannot start.
 func (c Cluster) podProblem(nodeName string, state inspect.Component) (Problem, bool) {
 	daemonSet, node := c.daemonSet(state.Name), c.Node(nodeName)
-	if daemonSet == nil || node == nil || !roster.Runs(roster.RolesOf(node), state.Name) {
+	if daemonSet == nil || node == nil || !c.Runs(roster.RolesOf(node), state.Name) {
 		return Problem{}, false
 	}
 	pod := c.parent(nodeName, state.Name)

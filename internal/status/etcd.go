@@ -11,27 +11,33 @@ import (
 )
 
 // Members returns etcd's members, or none if no node could list them.
-// A member that is cut off has an old list and sees nobody, so this takes the list of the one that is best off.
-func (c Cluster) Members() []etcd.Member {
+func (c Cluster) Members() []etcd.Member { return c.membersOf(component.Etcd) }
+
+// membersOf takes the list of the member that is best off, since one that is cut off has an old list and sees nobody.
+func (c Cluster) membersOf(of component.Name) []etcd.Member {
 	var best []etcd.Member
 	bestScore := -1
 	for _, name := range c.Names() {
 		answer, score := c.Answers[name], 0
-		for _, member := range answer.Report.Members {
+		listed := answer.Report.Members
+		if of == component.Events {
+			listed = answer.Report.EventsMembers
+		}
+		for _, member := range listed {
 			if member.Healthy && member.Name == name {
 				score += 100
 			} else if member.Healthy {
 				score++
 			}
 		}
-		if answer.Err == nil && len(answer.Report.Members) > 0 && score > bestScore {
-			best, bestScore = slices.Clone(answer.Report.Members), score
+		if answer.Err == nil && len(listed) > 0 && score > bestScore {
+			best, bestScore = slices.Clone(listed), score
 		}
 	}
 	// etcd knows no name for a member that has yet to start.
 	for i, member := range best {
 		for _, server := range c.Servers {
-			if server.Member != nil && server.Member.ID == member.ID {
+			if server.Member != nil && server.Member.ID == member.ID || server.Events != nil && server.Events.ID == member.ID {
 				best[i].Name = cmp.Or(member.Name, server.Name)
 			}
 		}
@@ -45,21 +51,27 @@ func (c Cluster) isLearner(node string) bool {
 	return server != nil && server.Member != nil && !server.Member.Voter
 }
 
-func (s *Status) addMembers(members []etcd.Member) {
-	if len(members) == 0 {
-		return
-	}
-	s.Etcd = Etcd{Members: members, Tolerates: etcd.Tolerates(members)}
-	voters := 0
+func (s *Status) judgeMembers(name component.Name, members []etcd.Member) Etcd {
 	for _, member := range members {
-		if !member.Learner {
-			voters++
-		}
 		if !member.Healthy {
-			s.addEffect(Problem{Node: member.Name, Component: string(component.Etcd), Message: "the member is not healthy: " + member.Problem})
+			s.addEffect(Problem{Node: member.Name, Component: string(name), Message: "the member is not healthy: " + member.Problem})
 		}
 	}
-	if voters%2 == 0 {
+	return Etcd{Members: members, Tolerates: etcd.Tolerates(members)}
+}
+
+func votersAmong(members []etcd.Member) []etcd.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m etcd.Member) bool { return m.Learner })
+}
+
+func (s *Status) addMembers(members, events []etcd.Member) {
+	if len(members) > 0 {
+		s.Etcd = s.judgeMembers(component.Etcd, members)
+	}
+	if len(events) > 0 {
+		s.EventsEtcd = new(s.judgeMembers(component.Events, events))
+	}
+	if voters := len(votersAmong(members)); voters > 0 && voters%2 == 0 {
 		s.Warnings = append(s.Warnings, Problem{
 			Component: string(component.Etcd),
 			Message:   fmt.Sprintf("an even number of voters: %d tolerate no more failures than %d would; promote or demote a node", voters, voters-1),

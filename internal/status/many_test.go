@@ -3,6 +3,7 @@ package status_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -134,7 +135,7 @@ func TestMembersAreNotTakenFromOneThatIsCutOff(t *testing.T) {
 	c, members := many(3)
 	members[0].Healthy = false
 	editReport(c, "n1", func(r *inspect.Report) { r.Members = []etcd.Member{{ID: 1, Name: "n1"}, {ID: 2, Name: "n2"}} })
-	if got := c.Members(); !slices.Equal(got, members) {
+	if got := c.Members(); !reflect.DeepEqual(got, members) {
 		t.Errorf("got %+v", got)
 	}
 }

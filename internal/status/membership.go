@@ -20,12 +20,8 @@ const settled = time.Hour
 
 // Membership returns the cluster as the controller would see it. It needs the servers' answers.
 func (c Cluster) Membership() membership.Cluster {
-	m := membership.Cluster{Servers: c.Servers, ExternalEtcd: c.ExternalEtcd, TaintedMasters: c.MastersTainted}
-	for _, member := range c.Members() {
-		m.Members = append(m.Members, membership.Member{
-			ID: member.ID, Name: member.Name, Address: member.Address, Learner: member.Learner, Leader: member.Leader, Healthy: member.Healthy,
-		})
-	}
+	m := membership.Cluster{Servers: c.Servers, Shape: c.Shape, EtcdNodes: c.EtcdNodes, TaintedMasters: c.MastersTainted}
+	m.Members, m.EventsMembers = forMembership(c.Members()), forMembership(c.membersOf(component.Events))
 	for _, node := range c.Nodes {
 		answer := c.Answers[node.Name]
 		n := membership.NodeOf(&node)
@@ -42,6 +38,13 @@ func (c Cluster) Membership() membership.Cluster {
 		node.Pending, node.Remove = record.Pending, record.Remove
 	}
 	return m
+}
+
+func forMembership(listed []etcd.Member) (members []membership.Member) {
+	for _, m := range listed {
+		members = append(members, membership.Member{ID: m.ID, Name: m.Name, Address: m.Address, Learner: m.Learner, Leader: m.Leader, Healthy: m.Healthy})
+	}
+	return members
 }
 
 func servesAPI(state inspect.Component) bool {
@@ -183,7 +186,7 @@ func (c Cluster) Unfinished(name string) *Problem {
 	}
 	for _, wanted := range component.BootPath() {
 		switch {
-		case !roster.Runs(server.Roles, wanted) || wanted == component.Etcd && c.ExternalEtcd:
+		case !c.Runs(server.Roles, wanted):
 		case !slices.ContainsFunc(answer.Report.Components, func(state inspect.Component) bool { return state.Name == wanted }):
 			return waiting("it does not run " + string(wanted) + " yet")
 		case wanted == component.Etcd && !slices.ContainsFunc(judged.Etcd.Members, func(m etcd.Member) bool { return m.Name == name && !m.Learner }):

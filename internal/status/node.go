@@ -23,7 +23,7 @@ func OfNode(report inspect.Report) Status {
 		}
 	}
 	s.addNode(report, roles, Cluster{})
-	s.addMembers(report.Members)
+	s.addMembers(report.Members, report.EventsMembers)
 	for i, state := range report.Components {
 		for _, contender := range state.View().Contenders {
 			s.Nodes[0].Components[i].Contenders = append(s.Nodes[0].Components[i].Contenders,
@@ -65,6 +65,9 @@ func (s *Status) addNode(report inspect.Report, roles []roster.Role, cluster Clu
 	// A learner lists no members.
 	if report.EtcdError != "" && !cluster.isLearner(report.Node) {
 		s.addEffect(Problem{Node: report.Node, Component: string(component.Etcd), Message: report.EtcdError})
+	}
+	if own := roster.Find(cluster.Servers, report.Node); report.EventsError != "" && (own == nil || own.Events != nil && own.Events.Voter) {
+		s.addEffect(Problem{Node: report.Node, Component: string(component.Events), Message: report.EventsError})
 	}
 	if len(report.Remnants) > 0 && roster.Find(cluster.Servers, report.Node) == nil {
 		s.Problems = append(s.Problems, Problem{Node: report.Node, Message: "it is a worker, and still has " + strings.Join(report.Remnants, ", ")})

@@ -32,7 +32,7 @@ func (c Cluster) Rollout(components []string, stuck map[string]string) Rollout {
 			continue
 		}
 		for _, node := range c.Nodes {
-			if roster.Runs(roster.RolesOf(&node), component.Name(name)) && !c.IsOff(node.Name) {
+			if c.Runs(roster.RolesOf(&node), component.Name(name)) && !c.IsOff(node.Name) {
 				rollout := c.nodeRollout(node.Name, component.Name(name), stuck)
 				if rollout.Problem != nil {
 					rollout.Problem.Node, rollout.Problem.Component = node.Name, name

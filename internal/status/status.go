@@ -19,7 +19,9 @@ type Status struct {
 	// Warnings concern what is off the boot path, such as add-ons. They do not affect Healthy.
 	Warnings []Problem `json:"warnings"`
 	Etcd     Etcd      `json:"etcd"`
-	Nodes    []Node    `json:"nodes"`
+	// EventsEtcd is set where Events have an etcd of their own, and that answers.
+	EventsEtcd *Etcd  `json:"eventsEtcd,omitempty"`
+	Nodes      []Node `json:"nodes"`
 
 	// causes are the problems that explain others.
 	causes []cause

@@ -21,7 +21,7 @@ func RunInContainer(ctx context.Context, command []string) error {
 	name := component.Name(os.Getenv(baton.ComponentVariable))
 	s := &Supervisor{
 		Component: name, Role: baton.Role(os.Getenv(baton.RoleVariable)),
-		Command: command, Profile: ProfileOf("", name), Output: os.Stderr,
+		Command: command, Profile: ProfileOf("", name, command), Output: os.Stderr,
 	}
 	switch s.Role {
 	case "":

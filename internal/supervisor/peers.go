@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/lull"
 	"keelson.dev/keelson/internal/nodestate"
@@ -27,9 +28,9 @@ const (
 )
 
 // withPeers adds to etcd's profile what a member of several needs.
-func withPeers(root layout.Root, profile Profile) Profile {
+func withPeers(root layout.Root, name component.Name, profile Profile) Profile {
 	dir := root.Path(layout.PKI, "etcd")
-	m := member{root: root, url: fmt.Sprintf("https://127.0.0.1:%d", layout.EtcdClientPort), client: probe.NewClient(probe.Trust{
+	m := member{root: root, name: name, Etcd: name.Etcd(), url: fmt.Sprintf("https://127.0.0.1:%d", name.Etcd().ClientPort), client: probe.NewClient(probe.Trust{
 		CA: dir + "/ca.crt", Client: dir + "/healthcheck-client.crt", Key: dir + "/healthcheck-client.key", ServerName: "127.0.0.1",
 	})}
 	ready, live := profile.Ready, profile.Live
@@ -46,13 +47,15 @@ func withPeers(root layout.Root, profile Profile) Profile {
 
 // member is this node's etcd. It is asked through its JSON gateway, since baton links no gRPC.
 type member struct {
+	layout.Etcd
+	name   component.Name
 	root   layout.Root
 	url    string
 	client probe.Client
 }
 
 func (m member) isLearner(ctx context.Context) bool {
-	err := m.client.Check(ctx, fmt.Sprintf("http://127.0.0.1:%d/readyz/non_learner", layout.EtcdMetricsPort))
+	err := m.client.Check(ctx, fmt.Sprintf("http://127.0.0.1:%d/readyz/non_learner", m.MetricsPort))
 	status, answered := errors.AsType[*probe.StatusError](err)
 	return answered && status.Code == http.StatusServiceUnavailable
 }
@@ -62,7 +65,7 @@ func (m member) otherVoters() []netip.Addr {
 	node, _ := nodestate.NodeFile(m.root).Read()
 	endpoints, _ := nodestate.EndpointsFile(m.root).Read()
 	var others []netip.Addr
-	for _, endpoint := range endpoints.Etcd {
+	for _, endpoint := range endpoints.Voters(m.name) {
 		if address, err := netip.ParseAddrPort(endpoint); err == nil && address.Addr() != node.Address {
 			others = append(others, address.Addr())
 		}
@@ -76,7 +79,7 @@ func (m member) quorumListens(ctx context.Context) error {
 	var dials sync.WaitGroup
 	for _, address := range others {
 		dials.Go(func() {
-			if listens(ctx, address, layout.EtcdPeerPort) {
+			if listens(ctx, address, m.PeerPort) {
 				listening.Add(1)
 			}
 		})
@@ -107,7 +110,7 @@ func (m member) leave(ctx context.Context, terminate func()) error {
 	// etcd closes its listeners one after another, a second or more apart. Only then does it tell their clients to go.
 	closing, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	for listens(closing, node.Address, layout.EtcdClientPort) && wake.Pause(closing, 100*time.Millisecond) {
+	for listens(closing, node.Address, m.ClientPort) && wake.Pause(closing, 100*time.Millisecond) {
 	}
 	wake.Pause(ctx, drainTime)
 	return err
@@ -140,7 +143,7 @@ func (m member) moveLeader(ctx context.Context) error {
 	}
 	var others []string
 	for _, address := range m.otherVoters() {
-		others = append(others, "https://"+netip.AddrPortFrom(address, layout.EtcdClientPort).String())
+		others = append(others, "https://"+netip.AddrPortFrom(address, m.ClientPort).String())
 	}
 	heir, err := m.firstFollower(ctx, own.Leader, others)
 	if err != nil {

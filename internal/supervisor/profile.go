@@ -5,6 +5,8 @@ package supervisor
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/internal/component"
@@ -30,12 +32,12 @@ type Profile struct {
 	// Leave lets a ready program pass its clients on before its Grace begins. It may call terminate, and may be nil.
 	// An error says what it could not do, and the program is stopped all the same.
 	Leave func(ctx context.Context, terminate func()) error
-	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and all six survive a kill.
+	// Grace is the time from SIGTERM to SIGKILL. Clients wait through it, and each survives a kill.
 	Grace time.Duration
 }
 
-// ProfileOf returns a boot-path component's profile.
-func ProfileOf(root layout.Root, name component.Name) Profile {
+// ProfileOf returns the profile of a boot-path component that runs this command.
+func ProfileOf(root layout.Root, name component.Name, command []string) Profile {
 	api := probe.NewClient(probe.API(root, name))
 	local := func(client probe.Client, scheme string, port int, path string) Check {
 		url := fmt.Sprintf("%s://127.0.0.1:%d%s", scheme, port, path)
@@ -50,7 +52,7 @@ func ProfileOf(root layout.Root, name component.Name) Profile {
 		healthy := local(probe.NewClient(trust), "https", port, path)
 		return Profile{
 			Ready: healthy, Live: healthy, Grace: time.Second,
-			Needs: "the API", Dependency: local(api, "https", layout.ProxyAPIPort, "/readyz"),
+			Needs: "the API", Dependency: local(api, "https", layout.ProxyAPIPort, layout.APIReady),
 			BeforeStart: func(ctx context.Context) error { return freeLease(ctx, api, layout.LocalAPI, name) },
 		}
 	}
@@ -59,15 +61,19 @@ func ProfileOf(root layout.Root, name component.Name) Profile {
 		return server("http", layout.CheckpointerPort, 2*time.Second)
 	case component.Proxy:
 		return server("http", layout.ProxyHealthPort, 500*time.Millisecond)
-	case component.Etcd:
+	case component.Etcd, component.Events:
 		// With watches open, etcd would take 7 s to stop.
-		return withPeers(root, server("http", layout.EtcdMetricsPort, 200*time.Millisecond))
+		return withPeers(root, name, server("http", int(name.Etcd().MetricsPort), 200*time.Millisecond))
 	case component.ControllerManager:
 		return controller(layout.ControllerManagerPort, "/healthz")
 	case component.Scheduler:
 		return controller(layout.SchedulerPort, "/readyz")
 	}
-	profile := server("https", layout.APIPort, 500*time.Millisecond)
+	profile := Profile{Ready: local(api, "https", layout.APIPort, layout.APIReady), Live: local(api, "https", layout.APIPort, layout.APILive), Grace: 500 * time.Millisecond}
+	// The lists on disk may be older than a move to an external etcd, so the revision's own flag counts first.
+	if !slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, fmt.Sprintf(":%d", layout.ProxyEtcdPort)) }) {
+		return profile
+	}
 	etcd := local(probe.NewClient(probe.Etcd(root, name)), "https", layout.ProxyEtcdPort, "/readyz")
 	profile.Needs = "etcd"
 	profile.Dependency = func(ctx context.Context) error {

@@ -177,8 +177,8 @@ func (s *Supervisor) differingInput(inputs []baton.Input) string {
 // prepare returns the command if it could run now, and announces the contender or says what it waits for.
 func (s *Supervisor) prepare(ctx context.Context) (command []string, able bool) {
 	node, err := nodestate.NodeFile(s.Root).Read()
-	if err == nil && s.Component == component.Etcd {
-		err = s.checkMember(node.Etcd)
+	if err == nil && s.Component.IsEtcd() {
+		err = s.checkMember(node.Member(s.Component))
 	} else if err == nil && !node.Runs(s.Component) {
 		err = errors.New("the node to be given its role")
 	}
@@ -206,12 +206,13 @@ func (s *Supervisor) released() bool {
 
 // checkMember never lets a member start without its log: it would vote with no memory, and lose acknowledged writes.
 func (s *Supervisor) checkMember(member *nodestate.Member) error {
-	switch logs, _ := filepath.Glob(s.Root.Path(layout.EtcdData, "member", "wal", "*.wal")); {
+	data := s.Component.Etcd().Data
+	switch logs, _ := filepath.Glob(s.Root.Path(data, "member", "wal", "*.wal")); {
 	case member == nil || member.Removed:
 		return errors.New("membership: this node has no etcd member")
 	case member.HasRun && len(logs) == 0:
-		return fmt.Errorf("its log: this member has run before, and %s/member/wal is now empty", layout.EtcdData)
-	case !member.HasRun && member.ID == 0 && s.Role != baton.Temporary:
+		return fmt.Errorf("its log: this member has run before, and %s/member/wal is now empty", data)
+	case !member.HasRun && member.ID == 0 && member.Founding == "" && s.Role != baton.Temporary:
 		return errors.New("bootstrap start to found the member")
 	}
 	return nil

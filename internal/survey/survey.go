@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/proof"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
@@ -101,13 +102,13 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, render.ConfigMapName, metav1.GetOptions{}); err == nil {
 			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
 			if err == nil {
-				c.MastersTainted, c.ExternalEtcd = !cfg.ControlPlane.Schedulable, cfg.Etcd.Placement == config.External
+				c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
 				return nil
 			}
 		}
 		if published, err := core.ConfigMaps(component.Namespace).Get(ctx, admission.InfoName, metav1.GetOptions{}); err == nil {
 			info, _ := admission.DecodeInfo(published)
-			c.MastersTainted, c.ExternalEtcd = info.TaintedMasters, info.ExternalEtcd
+			c.MastersTainted, c.Shape, c.EtcdNodes = info.TaintedMasters, info.Shape, info.EtcdNodes
 		}
 		return nil
 	})

@@ -30,6 +30,9 @@ var identityFlags = map[string][]string{
 
 // ChangesIdentity reports whether an argument sets something that must stay as the cluster was founded.
 func ChangesIdentity(component, arg string) bool {
+	if component == ComponentEventsEtcd {
+		component = ComponentEtcd
+	}
 	return slices.Contains(identityFlags[component], FlagName(arg))
 }
 
@@ -75,6 +78,8 @@ func (p *parser) checkArgs(field, component string, args []string) {
 			p.fail(field, arg, "needs two dashes")
 		case ChangesIdentity(component, arg):
 			p.fail(field, arg, "is part of the cluster's identity, which extraArgs may not change")
+		case name == "etcd-servers-overrides" && p.Etcd.Events:
+			p.fail(field, arg, "would replace the override that etcd.events makes; use one or the other")
 		case holdsPrivateKey(arg):
 			p.fail(field, arg, "does not belong in a flag; use files, with secret: true")
 		case values[name] != nil && !repeatable(component, name):

@@ -54,6 +54,9 @@ func (p *parser) checkAltNames(field string, names []string) {
 
 func (p *parser) checkEtcd() {
 	p.clean("etcd.placement", (*string)(&p.Etcd.Placement), oneOf(Stacked, Dedicated, External))
+	p.clean("etcd.endpoint", &p.Etcd.Endpoint, func(text string) (string, error) {
+		return hostPort(strings.TrimPrefix(text, "https://"), layout.EtcdClientPort)
+	})
 	external := p.Etcd.External
 	if p.Etcd.Placement != External {
 		if external != nil {
@@ -62,7 +65,10 @@ func (p *parser) checkEtcd() {
 		return
 	}
 	if p.Etcd.Events {
-		p.fail("etcd.events", "true", "needs an etcd that Keelson runs, and placement is external")
+		p.fail("etcd.events", "true", "needs an etcd that Keelson runs, and placement is external; use stacked or dedicated")
+	}
+	if p.Etcd.Endpoint != "" {
+		p.fail("etcd.endpoint", p.Etcd.Endpoint, "is for an etcd that Keelson runs; list an external one's load balancer in etcd.external.endpoints")
 	}
 	if external == nil || len(external.Endpoints) == 0 {
 		p.fail("etcd.placement", string(External), "needs etcd.external.endpoints")

@@ -1,11 +1,12 @@
 package config
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/internal/zones"
 )
 
 func (p *parser) checkNodes() {
@@ -77,10 +78,13 @@ func (p *parser) checkTopology() {
 		}
 	case External:
 		if len(members) > 0 {
-			p.fail("etcd.placement", string(External), "means that no node runs etcd, but the etcd role is given to %s", nodeNames(members))
+			p.fail("etcd.placement", string(External), "means that no node runs etcd, but the etcd role is given to %s; make them workers, or use dedicated", nodeNames(members))
 		}
 	}
 	p.warnOfQuorum(members)
+	if p.Etcd.Endpoint != "" && len(byRole[RoleAPI]) == 0 {
+		p.warn("etcd.endpoint", p.Etcd.Endpoint, "is used only by nodes with the role api, and none is declared")
+	}
 	if !p.ControlPlane.Schedulable && len(byRole[RoleWorker]) == 0 {
 		p.warn("controlPlane.schedulable", "false", "no worker is declared, so ordinary pods will wait until one joins")
 	}
@@ -93,15 +97,17 @@ func (p *parser) warnOfQuorum(members []Node) {
 	} else if n > 0 && n%2 == 0 {
 		p.warn("nodes", "", "%d etcd members tolerate no more failures than %d do; use an odd number", n, n-1)
 	}
-	zones := map[string][]Node{}
-	for _, member := range members {
-		zones[member.Zone] = append(zones[member.Zone], member)
+	for _, zone := range zones.Fatal(zonesOf(members), zonesOf(p.Nodes)) {
+		there := slices.DeleteFunc(slices.Clone(members), func(member Node) bool { return member.Zone != zone })
+		p.warn("nodes", "", "losing zone %s (%s) would cost etcd its quorum; spread its members over three zones", zone, nodeNames(there))
 	}
-	for _, zone := range slices.Sorted(maps.Keys(zones)) {
-		if zone != "" && len(zones) > 1 && n-len(zones[zone]) <= n/2 {
-			p.warn("nodes", "", "losing zone %s (%s) would cost etcd its quorum", zone, nodeNames(zones[zone]))
-		}
+}
+
+func zonesOf(nodes []Node) (all []string) {
+	for _, node := range nodes {
+		all = append(all, node.Zone)
 	}
+	return all
 }
 
 func nodeNames(nodes []Node) string {

@@ -71,7 +71,7 @@ func (p *parser) checkVersions() {
 		switch {
 		case followsKubernetes(name):
 			canonical = kubernetesVersion
-		case name == ComponentEtcd:
+		case name == ComponentEtcd || name == ComponentEventsEtcd:
 			canonical = etcdVersion
 		case isKeelson(name):
 			canonical = imageTag

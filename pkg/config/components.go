@@ -11,6 +11,7 @@ import (
 // The components: the keys of Cluster.Components, and the names of their DaemonSets or Deployment.
 const (
 	ComponentEtcd              = "etcd"
+	ComponentEventsEtcd        = "etcd-events"
 	ComponentAPIServer         = "kube-apiserver"
 	ComponentControllerManager = "kube-controller-manager"
 	ComponentScheduler         = "kube-scheduler"
@@ -26,7 +27,7 @@ const (
 func ComponentNames() []string {
 	return []string{
 		ComponentEtcd, ComponentAPIServer, ComponentControllerManager, ComponentScheduler, ComponentCheckpointer,
-		ComponentProxy, ComponentKubeProxy, ComponentFlannel, ComponentCoreDNS, ComponentController,
+		ComponentProxy, ComponentKubeProxy, ComponentFlannel, ComponentCoreDNS, ComponentController, ComponentEventsEtcd,
 	}
 }
 
@@ -60,6 +61,8 @@ func (c *Cluster) Version(component string) string {
 	switch pinned := c.Components[component].Version; {
 	case pinned != "":
 		return pinned
+	case component == ComponentEventsEtcd:
+		return c.Version(ComponentEtcd)
 	case isKeelson(component):
 		return version.Version
 	default:
@@ -78,6 +81,9 @@ func (c *Cluster) VersionOmitted(component string) bool {
 // Image returns the image that a component runs.
 func (c *Cluster) Image(component string) string {
 	image := c.Components[component].Image
+	if own := c.Components[component]; component == ComponentEventsEtcd && own.Image+own.Version == "" {
+		return c.Image(ComponentEtcd)
+	}
 	if image == "" {
 		image = c.repository(component)
 	}
@@ -93,6 +99,8 @@ func (c *Cluster) repository(component string) string {
 	case isKeelson(component):
 		// The node image is loaded straight into the runtime, so no mirror has it.
 		return strings.TrimSuffix(version.Image(), ":"+version.Version)
+	case component == ComponentEventsEtcd:
+		name = ComponentEtcd
 	case component == ComponentCoreDNS:
 		name = "coredns/coredns"
 	case component == ComponentFlannel:
@@ -109,6 +117,8 @@ func (c *Cluster) Runs(component string) bool {
 	switch component {
 	case ComponentEtcd:
 		return c.Etcd.Placement != External
+	case ComponentEventsEtcd:
+		return c.Etcd.Events
 	case ComponentFlannel:
 		return c.Network.Provider == Flannel
 	default:

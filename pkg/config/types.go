@@ -116,6 +116,8 @@ type Etcd struct {
 	Placement Placement `json:"placement"`
 	// Events asks for a second etcd cluster that holds only Events.
 	Events bool `json:"events"`
+	// Endpoint is empty, or the host:port of a load balancer through which API-only nodes reach the members.
+	Endpoint string `json:"endpoint,omitzero"`
 	// External is set exactly when Placement is External.
 	External *ExternalEtcd `json:"external,omitzero"`
 }

@@ -9,8 +9,6 @@ func (p *parser) refuseUnsupported() {
 	}{
 		{p.API.DNS != nil, "api.dns", "", "make the endpoint's DNS records yourself"},
 		{p.Network.Provider == Calico || p.Network.Provider == Canal, "network.provider", string(p.Network.Provider), "use none, and list its manifest in addons.manifests"},
-		{p.Etcd.Placement == Dedicated, "etcd.placement", string(Dedicated), "use stacked or external"},
-		{p.Etcd.Events, "etcd.events", "true", "Events are kept in the main etcd"},
 		{p.Snapshots != nil, "snapshots", "", "back up with etcdctl snapshot save, and keep the asset directory"},
 		{p.HTTPProxy != nil, "httpProxy", "", "set the proxy in containerd's environment"},
 		{p.Addons.ClusterAutoscaler.Enabled, "addons.clusterAutoscaler.enabled", "true", "list its manifest in addons.manifests"},

@@ -113,6 +113,8 @@ func values(cfg *config.Cluster, name string) assets.Values {
 		DNSAddress:    cfg.Network.DNSAddress().String(),
 		IPv6First:     cfg.Network.ServiceCIDRs[0].Addr().Is6(),
 		CloudProvider: cfg.CloudProvider,
+		DedicatedEtcd: cfg.Etcd.Placement == config.Dedicated,
+		Events:        cfg.Etcd.Events,
 		Images: assets.Images{
 			Keelson:           cfg.Image(config.ComponentCheckpointer),
 			Etcd:              cfg.Image(config.ComponentEtcd),
@@ -126,6 +128,9 @@ func values(cfg *config.Cluster, name string) assets.Values {
 	}
 	if name == config.ComponentProxy || name == config.ComponentController {
 		v.Images.Keelson = cfg.Image(name)
+	}
+	if name == config.ComponentEventsEtcd {
+		v.Images.Etcd = cfg.Image(name)
 	}
 	for _, pods := range cfg.Network.PodCIDRs {
 		if pods.Addr().Is4() {

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/pkg/config"
 )
 
 // enrol does for the first master what the controller does for every later one. Once there are others, it does nothing.
@@ -36,7 +37,7 @@ func (s *starter) enrol(ctx context.Context) error {
 		return err
 	}
 	if err := s.await(ctx, boardPace*2, func() (string, error) {
-		if err := recordFounder(ctx, s.client.CoreV1(), record); err != nil {
+		if err := recordFounder(ctx, s.client.CoreV1(), record, s.roles()); err != nil {
 			return "the API to record the first master: " + err.Error(), nil
 		}
 		return "", nil
@@ -46,13 +47,21 @@ func (s *starter) enrol(ctx context.Context) error {
 	return s.await(ctx, boardPace*2, func() (string, error) { return s.label(ctx), nil })
 }
 
+// roles are the first master's. The cluster begins with a member there, wherever etcd is to be.
+func (s *starter) roles() []roster.Role {
+	if s.assets.Config.Etcd.Placement == config.Dedicated {
+		return []roster.Role{roster.ControlPlane, roster.Etcd}
+	}
+	return []roster.Role{roster.ControlPlane}
+}
+
 // recordFounder only creates: what exists is the controller's.
-func recordFounder(ctx context.Context, core corev1client.CoreV1Interface, record admission.Record) error {
+func recordFounder(ctx context.Context, core corev1client.CoreV1Interface, record admission.Record, roles []roster.Role) error {
 	pinned, err := record.Encode()
 	if err != nil {
 		return err
 	}
-	servers, err := roster.Encode([]roster.Server{{Name: record.Name, Address: record.Address, Key: record.Key, Roles: []roster.Role{roster.ControlPlane}}})
+	servers, err := roster.Encode([]roster.Server{{Name: record.Name, Address: record.Address, Key: record.Key, Roles: roles}})
 	if err != nil {
 		return err
 	}
@@ -82,6 +91,9 @@ func (s *starter) label(ctx context.Context) (waitingFor string) {
 	}
 	label := roster.ControlPlane.Label()
 	metav1.SetMetaDataLabel(&node.ObjectMeta, label, "")
+	if slices.Contains(s.roles(), roster.Etcd) {
+		node.Labels[roster.Etcd.Label()] = roster.Loan
+	}
 	tainted := slices.ContainsFunc(node.Spec.Taints, roster.IsMasterTaint)
 	if !s.assets.Config.ControlPlane.Schedulable && !tainted {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: label, Effect: corev1.TaintEffectNoSchedule})

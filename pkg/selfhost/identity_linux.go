@@ -76,7 +76,7 @@ func (o *operation) readClaim() (err error) {
 func (o *operation) claim() error {
 	file := nodestate.NodeFile(root)
 	if current, err := file.Read(); err == nil {
-		o.node.Components, o.node.Etcd = current.Components, current.Etcd
+		o.node.Components, o.node.Etcd, o.node.Events = current.Components, current.Etcd, current.Events
 	}
 	return file.Write(o.node)
 }

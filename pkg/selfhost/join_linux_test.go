@@ -33,7 +33,7 @@ func TestJoinWaitsForEachStageOfAPromotion(t *testing.T) {
 		{"list the node", func() { s.servers = []roster.Server{{Name: "n2", Roles: master, Phase: roster.Joining}} }},
 		{"keys", func() {
 			s.values.Components = component.BootPath()
-			if waitingFor, _ := s.lacks(master, admission.Info{ExternalEtcd: true}); waitingFor != "" {
+			if waitingFor, _ := s.lacks(master, admission.Info{Shape: roster.Shape{ExternalEtcd: true}}); waitingFor != "" {
 				t.Errorf("with an external etcd, it waits for %q", waitingFor)
 			}
 		}},

@@ -142,9 +142,9 @@ func (o *operation) connect(kubeconfig string) (err error) {
 	return err
 }
 
-// components returns the part of the boot path that this node runs.
+// components returns the part of the boot path that this node runs and cannot boot without.
 func (o *operation) components() []component.Name {
-	return slices.DeleteFunc(component.BootPath(), func(name component.Name) bool { return !o.node.Runs(name) })
+	return slices.DeleteFunc(component.BootPath(), func(name component.Name) bool { return name == component.Events || !o.node.Runs(name) })
 }
 
 // finished reports whether an earlier run completed the hand-off.

@@ -127,8 +127,8 @@ func (m *mover) move(ctx context.Context) error {
 	if m.moved {
 		return change()
 	}
-	// These two have the address in their arguments. The proxy and the checkpointer follow the files.
-	return reset.WhileStopped(ctx, m.runtime, func(pod cri.Pod) bool { return isOneOf(pod, component.Etcd, component.APIServer) }, change)
+	// These have the address in their arguments. The proxy and the checkpointer follow the files.
+	return reset.WhileStopped(ctx, m.runtime, func(pod cri.Pod) bool { return isOneOf(pod, component.Etcd, component.Events, component.APIServer) }, change)
 }
 
 func isOneOf(pod cri.Pod, names ...component.Name) bool {

@@ -28,7 +28,7 @@ const (
 
 // belongs reports whether a node with these roles runs the component in this cluster.
 func belongs(name component.Name, roles []roster.Role, info admission.Info) bool {
-	return roster.Runs(roles, name) && (name != component.Etcd || !info.ExternalEtcd)
+	return info.Runs(roles, name)
 }
 
 // standing is where a node is on the way to its role.
@@ -42,9 +42,11 @@ type standing struct {
 func (s standing) lacks(asked []roster.Role, info admission.Info) (waitingFor string, stuck bool) {
 	name, roles := s.values.Name, roster.RolesOf(s.node)
 	entry := roster.Find(s.servers, name)
-	missing := func(c component.Name) bool { return belongs(c, roles, info) && !s.values.Runs(c) }
+	missing := func(c component.Name) bool {
+		return c != component.Events && belongs(c, roles, info) && !s.values.Runs(c)
+	}
 	switch problem := roster.ProgressOf(s.node).Problem; {
-	case slices.ContainsFunc(component.BootPath(), func(c component.Name) bool { return roster.Runs(asked, c) && !roster.Runs(roles, c) }):
+	case slices.ContainsFunc(component.BootPath(), func(c component.Name) bool { return info.Runs(asked, c) && !info.Runs(roles, c) }):
 		return fmt.Sprintf("the Node to get the label %s\n  on a master, run: bootstrap node promote %s --role %s", asked[0].Label(), name, asked[0].Word()), true
 	case len(roles) == 0 && s.values.IsServer():
 		return "the node to be released as a server, since it has no role label" + askMaster, true
@@ -94,7 +96,27 @@ func (o *operation) takeRole(ctx context.Context, asked []roster.Role, info admi
 	if err := o.handOverSome(ctx, slices.DeleteFunc(component.ControlPlane(), func(name component.Name) bool { return !o.node.Runs(name) })); err != nil {
 		return err
 	}
-	return o.awaitStanding(ctx, func(s standing) (string, error) { return s.unserving(), nil })
+	if err := o.awaitStanding(ctx, func(s standing) (string, error) { return s.unserving(), nil }); err != nil {
+		return err
+	}
+	return o.awaitEvents(ctx, info.Shape)
+}
+
+// awaitEvents waits for the node's member of the etcd for Events, which follows its main one.
+func (o *operation) awaitEvents(ctx context.Context, shape roster.Shape) error {
+	if !shape.Events {
+		return nil
+	}
+	if err := o.awaitStanding(ctx, func(s standing) (string, error) {
+		entry := roster.Find(s.servers, s.values.Name)
+		if shape.Runs(roster.RolesOf(s.node), component.Events) && (entry == nil || entry.Events == nil || !entry.Events.Voter) {
+			return "its member of the etcd for Events to get a vote" + askMaster, nil
+		}
+		return "", nil
+	}); err != nil || !o.node.Runs(component.Events) {
+		return err
+	}
+	return o.handOverSome(ctx, []component.Name{component.Events})
 }
 
 // awaitStanding is await with a fresh look at the Node, the roster and the node's values, which it also keeps.

@@ -68,7 +68,7 @@ func (o *operation) standIn(name component.Name, command ...string) {
 	}
 	contender := &supervisor.Supervisor{
 		Root: root, Component: name, Role: baton.Temporary, Key: fmt.Sprint("start-", os.Getpid()), Command: command,
-		Profile: supervisor.ProfileOf(root, name), Output: io.Discard, Log: slog.New(slog.DiscardHandler),
+		Profile: supervisor.ProfileOf(root, name, command), Output: io.Discard, Log: slog.New(slog.DiscardHandler),
 	}
 	o.standIns.Go(func() {
 		if err := contender.Run(o.standInLife); err != nil {

@@ -1,0 +1,119 @@
+//go:build linux && lab
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"strconv"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/e2e/cluster"
+	"keelson.dev/keelson/e2e/lab"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/shell"
+	"keelson.dev/keelson/pkg/pki"
+)
+
+const externalDir = "/var/external"
+
+// externalUnit runs etcd from its image, on a host that is no node. It takes the address and further flags.
+const externalUnit = `[Unit]
+Requires=containerd.service
+After=containerd.service
+[Service]
+Restart=always
+ExecStartPre=-ctr -n k8s.io containers delete external
+ExecStart=ctr -n k8s.io run --rm --net-host --mount type=bind,options=rbind:rw,src=/var/external,dst=/var/external \
+  registry.k8s.io/etcd:3.7.0-0 external /usr/local/bin/etcd --name=external --data-dir=/var/external/data \
+  --listen-client-urls=https://%[1]s:2379 --advertise-client-urls=https://%[1]s:2379 \
+  --listen-peer-urls=https://%[1]s:2380 --initial-advertise-peer-urls=https://%[1]s:2380 \
+  --client-cert-auth --trusted-ca-file=/var/external/ca.crt --cert-file=/var/external/etcd.crt --key-file=/var/external/etcd.key \
+  --peer-client-cert-auth --peer-trusted-ca-file=/var/external/ca.crt --peer-cert-file=/var/external/etcd.crt --peer-key-file=/var/external/etcd.key \
+  %[2]s
+[Install]
+WantedBy=multi-user.target
+`
+
+// certify gives the host a pair from the authority, for both ends of a connection.
+func certify(c *cluster.Cluster, authority *pki.Authority, names ...string) {
+	key, err := pki.NewKey()
+	c.Must(err)
+	cert, err := authority.Issue(pki.Request{CommonName: "external", Names: append(names, c.Host.Address()), Server: true, Client: true}, key, time.Now())
+	c.Must(err)
+	keyPEM, err := pki.EncodeKey(key)
+	c.Must(err)
+	c.WriteFile(externalDir+"/ca.crt", string(pki.EncodeCerts(authority.Cert)))
+	c.WriteFile(externalDir+"/etcd.crt", string(pki.EncodeCerts(cert)))
+	c.WriteFile(externalDir+"/etcd.key", string(keyPEM))
+}
+
+func runExternal(c *cluster.Cluster, flags string) {
+	c.WriteFile("/etc/systemd/system/external.service", fmt.Sprintf(externalUnit, c.Host.Address(), flags))
+	c.Sh("systemctl enable --now external.service; sync -f /var")
+}
+
+func urlOf(c *cluster.Cluster, port int) string {
+	return "https://" + net.JoinHostPort(c.Host.Address(), strconv.Itoa(port))
+}
+
+// TestExternalEtcd starts a cluster, by bootkube's flags, on an etcd that is none of its own.
+func TestExternalEtcd(t *testing.T) {
+	beyondCore(t)
+	c := cluster.Blank(t, lab.Options{Hosts: 3})
+	outside := c.On("n3")
+	authority, err := pki.NewAuthority("external etcd", time.Now())
+	c.Must(err)
+	certify(outside, authority)
+	certify(c, authority)
+	runExternal(outside, "--initial-cluster=external="+urlOf(outside, layout.EtcdPeerPort))
+
+	c.Render("--etcd-servers", urlOf(outside, layout.EtcdClientPort),
+		"--etcd-ca-path", externalDir+"/ca.crt", "--etcd-certificate-path", externalDir+"/etcd.crt", "--etcd-private-key-path", externalDir+"/etcd.key")
+	c.Start()
+	c.Run("bootstrap", "status")
+	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
+	same(t, "etcd's directory, which the checkpointer's mount creates", c.Run("ls", "-A", layout.EtcdData), "")
+	c.JoinMasters("n2")
+
+	writer := c.On("n2").StartWriter()
+	c.CutTogether("n1", "n2", "n3")
+	c.BootTogether("n1", "n2", "n3")
+	c.NewDeploymentGetsPod(cluster.Ready)
+	c.WaitStatus()
+	writer.Finish()
+}
+
+// TestMoveToExternalEtcd follows the manual: a member of the user's joins the cluster's etcd, and apply removes the others.
+func TestMoveToExternalEtcd(t *testing.T) {
+	beyondCore(t)
+	c := cluster.Blank(t, lab.Options{Hosts: 3})
+	c.Render()
+	c.Start()
+	c.JoinMasters("n2")
+	outside, writer := c.On("n3"), c.On("n2").StartWriter()
+	external := "etcd: {placement: external, external: {endpoints: [" + urlOf(outside, layout.EtcdClientPort) + "]}}"
+	mentions(t, c.TryConfiguration(external).Stderr, "no member of the cluster's etcd advertises", "nothing was changed")
+
+	authority, err := pki.ParseAuthority([]byte(c.Run("cat", layout.PKI+"/etcd/ca.crt")), []byte(c.Run("cat", layout.PKI+"/etcd/ca.key")))
+	c.Must(err)
+	certify(outside, authority, "127.0.0.1")
+	peer := urlOf(outside, layout.EtcdPeerPort)
+	c.Eventually("etcd takes a learner", c.Succeeds(shell.Quote(cluster.Etcdctl("member", "add", "external", "--learner", "--peer-urls", peer)...)))
+	runExternal(outside, fmt.Sprintf("--initial-cluster-state=existing --initial-cluster=n1=%s,n2=%s,external=%s",
+		urlOf(c, layout.EtcdPeerPort), urlOf(c.On("n2"), layout.EtcdPeerPort), peer))
+	id := strconv.FormatUint(c.Members().Learners()[0].ID, 16)
+	c.Eventually("the learner gets its vote", c.Succeeds(shell.Quote(cluster.Etcdctl("member", "promote", id)...)))
+
+	c.Reconfigure(external)
+	c.Eventually("the masters have nothing of etcd", haveNoEtcd(c, "n1", "n2"))
+	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
+	c.WaitStatus()
+	mentions(t, c.TryConfiguration().Stderr, "cannot change from external to stacked")
+
+	c.CutTogether("n1", "n2", "n3")
+	c.BootTogether("n1", "n2", "n3")
+	c.WaitStatus()
+	writer.Finish()
+}

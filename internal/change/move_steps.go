@@ -1,0 +1,112 @@
+package change
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/membership"
+	"keelson.dev/keelson/internal/placement"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/wake"
+	"keelson.dev/keelson/pkg/config"
+	"keelson.dev/keelson/pkg/render"
+)
+
+// refusalPatience is how long the controller may refuse the same thing before the move counts as failed.
+const refusalPatience = time.Minute
+
+// moveSteps adds members before it removes any.
+func (c *Client) moveSteps(ctx context.Context, m move) []step {
+	if !m.needed {
+		return nil
+	}
+	var steps []step
+	if m.to.ExternalEtcd {
+		steps = append(steps, step{"Move the API servers to the external etcd", 1, func() error { return c.follow(ctx, []string{config.ComponentAPIServer}) }})
+	}
+	return append(steps, []step{
+		{"Move etcd's members", 1, func() error {
+			if err := each(m.promote, func(node string) error { return c.setLabel(ctx, node, roster.Etcd.Label(), new("")) }); err != nil {
+				return err
+			}
+			if err := c.requestShape(ctx, &m.to); err != nil {
+				return err
+			}
+			return c.awaitMembers(ctx, m.demote)
+		}},
+		{"Take the etcd role from " + strings.Join(m.demote, ", "), len(m.demote), func() error {
+			for i, node := range m.demote {
+				if err := c.setLabel(ctx, node, roster.Etcd.Label(), nil); err != nil {
+					return err
+				}
+				if err := c.awaitMembers(ctx, m.demote[i+1:]); err != nil {
+					return err
+				}
+			}
+			return nil
+		}},
+		{"Take etcd's pods off the masters", len(m.writes), func() error { return each(m.writes, func(w write) error { return c.write(ctx, w) }) }},
+		{"Delete " + strings.Join(m.drop, ", "), len(m.drop), func() error {
+			return each(m.drop, func(name string) error { return c.deleteDaemonSet(ctx, name) })
+		}},
+	}...)
+}
+
+// requestShape tells the controller, or with nil leaves it to the stored configuration again.
+func (c *Client) requestShape(ctx context.Context, shape *roster.Shape) error {
+	var value *string
+	if shape != nil {
+		text, _ := json.Marshal(shape) // it cannot fail for this type
+		value = new(string(text))
+	}
+	return c.persist(ctx, func(ctx context.Context) error {
+		_, err := c.client.CoreV1().ConfigMaps(component.Namespace).Patch(ctx, render.ConfigMapName, types.MergePatchType,
+			metadataPatch("annotations", placement.Annotation, value), metav1.PatchOptions{})
+		return err
+	})
+}
+
+// awaitMembers waits until the controller has nothing left to do. The labels of the nodes in later are about to go.
+func (c *Client) awaitMembers(ctx context.Context, later []string) error {
+	waitingFor, remedy, since := "the API", "", time.Now()
+	for wake.Pause(ctx, 2*pace) {
+		cluster, err := c.gather(ctx)
+		if err != nil {
+			continue
+		}
+		problem := cluster.Misplaced(func(r membership.Refusal) bool {
+			return cluster.ExternalEtcd && r.Remedy != "" && slices.Contains(later, r.Node)
+		})
+		switch {
+		case problem == nil:
+			return nil
+		case problem.Remedy == "" || problem.Remedy != remedy:
+			since = time.Now()
+		case time.Since(since) >= refusalPatience:
+			return Failure{*problem}
+		}
+		waitingFor, remedy = problem.String(), problem.Remedy
+		first, _, _ := strings.Cut(waitingFor, "\n")
+		c.progress.Detail(first)
+	}
+	return fmt.Errorf("gave up waiting for etcd's members, whose move goes on: %w\n  %s\n  to wait again, run the same command", ctx.Err(), waitingFor)
+}
+
+func (c *Client) deleteDaemonSet(ctx context.Context, name string) error {
+	err := c.persist(ctx, func(ctx context.Context) error {
+		return c.client.AppsV1().DaemonSets(component.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
