@@ -25,12 +25,17 @@ const (
 // infoKey carries the version, so that a later build can publish another format beside this one.
 const infoKey = "v1.json"
 
+// Level goes up with each release whose nodes carry out settings that earlier ones do not know.
+const Level = 1
+
 // Info is all that a machine needs to know to become a node. It holds nothing secret.
 type Info struct {
 	// Keelson is the version of the node image, and Programs are what it holds, built for Architecture.
 	Keelson      string    `json:"keelson"`
 	Architecture string    `json:"architecture"`
 	Programs     []Program `json:"programs"`
+	// Level is that of the controller's build.
+	Level int `json:"level,omitempty"`
 
 	Name              string         `json:"name"`
 	KubernetesVersion string         `json:"kubernetesVersion"`

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -91,12 +92,14 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		return p, nil
 	}
 	p.Notes = append(p.Notes, etcdNotes(wanted)...)
-	if p.planMove(cluster, baseline); len(p.Refusals) > 0 {
-		return p, nil
-	}
+	p.planMove(cluster, baseline)
 	build := buildOf(cluster)
 	if build != version.Version {
 		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))
+		p.checkBuild(ctx, c, build)
+	}
+	if len(p.Refusals) > 0 {
+		return p, nil
 	}
 	objects, err := objectsOf(wanted, build)
 	if err != nil {
@@ -131,6 +134,19 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	}
 	p.refuseIfOnlyEdited()
 	return p, nil
+}
+
+// checkBuild takes a cluster that publishes nothing for one of the first release.
+func (p *Plan) checkBuild(ctx context.Context, c *Client, build string) {
+	info := admission.Info{Keelson: build}
+	if published, err := c.published(ctx); err == nil {
+		decoded, _ := admission.DecodeInfo(published)
+		info.Level = decoded.Level
+	}
+	p.Refusals = append(p.Refusals, refuseBeyond(info, p.config)...)
+	if p.move.needed && p.move.to.ExternalEtcd && info.Level == 0 {
+		p.refuse("a move to an external etcd needs a later Keelson on the nodes than their %s", build)
+	}
 }
 
 // refuseIfOnlyEdited keeps an apply from reporting success when all that differs is an edit that it would leave.

@@ -258,7 +258,8 @@ func TestIgnoredSettingsAreNamed(t *testing.T) {
 	running := parse(t, "nodes: [{name: a, role: control-plane, address: 192.0.2.1}]")
 	wanted := parse(t, "nodes: [{name: a, role: control-plane, address: 192.0.2.2, zone: z}]\n"+
 		"etcd: {placement: external, external: {endpoints: ['https://192.0.2.5'], ca: a, certificate: b, key: c}}")
-	expect(t, nodeNotes(running, wanted), "new address", "readdress --address ", "new zone", "!interface", "!role")
+	expect(t, nodeNotes(running, wanted), "new address", "readdress --address ", "!zone", "!interface", "!role")
+	expect(t, nodeNotes(wanted, running), "puts that label back")
 	grown := parse(t, "nodes: [{name: a, role: control-plane}, {name: b, role: control-plane}]")
 	expect(t, nodeNotes(parse(t, "nodes: [{name: a, role: control-plane}, {name: b}]"), grown), "node b: its new role", "!node a")
 	expect(t, etcdNotes(wanted), "does not read")

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/status"
@@ -42,6 +43,28 @@ func refuseSettings(running, wanted *config.Cluster) []string {
 	}
 	if running.Etcd.Placement == config.External && wanted.Etcd.Placement != config.External {
 		refusals = append(refusals, fmt.Sprintf("etcd.placement cannot change from external to %s: the cluster's data would not move with it", wanted.Etcd.Placement))
+	}
+	return refusals
+}
+
+// refuseBeyond keeps from a cluster of an earlier build the settings that its programs could not even read.
+func refuseBeyond(cluster admission.Info, wanted *config.Cluster) []string {
+	var refusals []string
+	for _, row := range []struct {
+		level   int
+		used    bool
+		setting string
+	}{
+		{1, wanted.Etcd.Placement == config.Dedicated, "etcd.placement: dedicated"},
+		{1, wanted.Etcd.Events, "etcd.events"},
+		{1, wanted.Etcd.Endpoint != "", "etcd.endpoint"},
+		{1, !wanted.API.LocalProxy, "api.localProxy: false"},
+		{1, wanted.API.DNS != nil, "api.dns"},
+		{1, wanted.Addons.ClusterAutoscaler.Enabled, "addons.clusterAutoscaler"},
+	} {
+		if row.used && cluster.Level < row.level {
+			refusals = append(refusals, fmt.Sprintf("%s needs a later Keelson on the nodes than their %s", row.setting, cluster.Keelson))
+		}
 	}
 	return refusals
 }

@@ -15,10 +15,10 @@ import (
 	"keelson.dev/keelson/pkg/render"
 )
 
-// renderedParents returns the pod of each boot-path DaemonSet of a default cluster.
+// renderedParents returns the pod of each boot-path DaemonSet of a cluster that has them all.
 func renderedParents(t *testing.T) map[component.Name]*corev1.Pod {
 	t.Helper()
-	cluster, err := config.Parse("cluster.yaml", []byte("apiVersion: keelson.dev/v1\nkind: Cluster\n"))
+	cluster, err := config.Parse("cluster.yaml", []byte("apiVersion: keelson.dev/v1\nkind: Cluster\netcd: {events: true}\n"))
 	if err != nil {
 		t.Fatal(err)
 	}

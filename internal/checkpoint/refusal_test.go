@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -88,6 +89,31 @@ func TestAnExternalEtcdMayChangeItsEndpoints(t *testing.T) {
 		if err := checkpoint.Refuse(component.APIServer, with(test.to), with(test.from)); (err == nil) != test.allowed {
 			t.Errorf("from %s to %s: got %v", test.from, test.to, err)
 		}
+	}
+}
+
+func TestAnAPIServersWayToEtcd(t *testing.T) {
+	parent := renderedParents(t)[component.APIServer]
+	edited := func(flag string, others ...string) *corev1.Pod {
+		pod := parent.DeepCopy()
+		insteadOf(flag, others...)(&pod.Spec, checkpoint.MainContainer(component.APIServer, &pod.Spec))
+		return pod
+	}
+	withoutEvents, external := edited("--etcd-servers-overrides"), edited("--etcd-servers", "--etcd-servers=https://a.example:2379")
+	if err := errors.Join(checkpoint.Refuse(component.APIServer, withoutEvents, parent), checkpoint.Refuse(component.APIServer, parent, withoutEvents)); err != nil {
+		t.Errorf("Events cannot come and go: %v", err)
+	}
+	if checkpoint.Refuse(component.APIServer, edited("--etcd-servers-overrides", "--etcd-servers-overrides=/secrets#https://127.0.0.1:2385"), parent) == nil {
+		t.Error("Secrets may move to the etcd for Events")
+	}
+	move, moves := errors.AsType[*checkpoint.EtcdMove](checkpoint.Refuse(component.APIServer, external, parent))
+	if !moves || !move.Leaves || !slices.Equal(move.To, []string{"https://a.example:2379"}) || !checkpoint.UsesExternalEtcd(external) || checkpoint.UsesExternalEtcd(parent) {
+		t.Errorf("leaving the proxy gives %+v", move)
+	}
+	main := checkpoint.MainContainer(component.APIServer, &external.Spec)
+	main.Args = append(main.Args, "--etcd-prefix=/other")
+	if _, moves := errors.AsType[*checkpoint.EtcdMove](checkpoint.Refuse(component.APIServer, external, parent)); moves {
+		t.Error("a move hides another refusal")
 	}
 }
 

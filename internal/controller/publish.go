@@ -75,7 +75,7 @@ func (p *publisher) publish(ctx context.Context) error {
 			}
 		}
 	}
-	info.Keelson, info.Architecture = version.Version, runtime.GOARCH
+	info.Keelson, info.Architecture, info.Level = version.Version, runtime.GOARCH, admission.Level
 	if info.Programs, err = p.programs.list(); err != nil {
 		return err
 	}

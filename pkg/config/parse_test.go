@@ -50,7 +50,7 @@ func TestCases(t *testing.T) {
 		"small-pod-range":   {`:4: network.podCIDRs[0]: "198.18.0.0/25": a /25 cannot give each node a /24`},
 		"node-in-pod-range": {`:6: nodes[0].address: "198.18.4.7": node n1 lies inside the pod range 198.18.0.0/16`},
 		"misspelt-key":      {":5: network.podCIDR: is an unknown key; did you mean podCIDRs?", `:6: name: "staging": is a repeated key`},
-		"api-without-etcd":  {"API servers on n1, a1", "not supported"},
+		"api-without-etcd":  {"API servers on n1, a1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantProblems(t, problemsOf(Load(filepath.Join("testdata", "cases", name+".yaml"))), want...)
@@ -125,14 +125,10 @@ func TestRefusals(t *testing.T) {
 
 func TestUnsupportedSettingsComeAfterMistakes(t *testing.T) {
 	body := `
-api: {endpoint: a.example, localProxy: false, dns: {provider: manual}}
-network: {provider: calico}
-etcd: {events: true}
 snapshots: {destination: "s3://b/p", schedule: "0 * * * mon", keep: 4, recipients: [age1` + strings.Repeat("q", 58) + `]}
 httpProxy: {url: "http://proxy.example:3128", noProxy: [.example, 10.0.0.0/8]}
-addons: {clusterAutoscaler: {enabled: true}}
 name: a b`
-	want := append([]string{`name: "a b"`}, slices.Repeat([]string{"not supported by this release"}, 6)...)
+	want := append([]string{`name: "a b"`}, slices.Repeat([]string{"not supported by this release"}, 2)...)
 	wantProblems(t, problemsOf(Parse("c.yaml", []byte(header+body))), want...)
 }
 

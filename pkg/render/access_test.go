@@ -57,7 +57,7 @@ func TestWhatAWorkerCanGetHoldOf(t *testing.T) {
 		}},
 		{[]string{"system:nodes"}, []string{
 			"[get list watch] [configmaps] [keelson-servers keelson-kubelet keelson-join]", reads,
-			"[get] [daemonsets] [checkpointer keelson-proxy etcd kube-apiserver kube-controller-manager kube-scheduler]", downloads,
+			"[get] [daemonsets] [checkpointer keelson-proxy etcd etcd-events kube-apiserver kube-controller-manager kube-scheduler]", downloads,
 			"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient",
 		}},
 		{[]string{"kube-flannel", "kube-proxy", "coredns"}, []string{

@@ -78,7 +78,7 @@ func TestOnlyTheFounderMayStart(t *testing.T) {
 func TestRecordingTheFounderAgainOverwritesNothing(t *testing.T) {
 	core := fake.NewClientset().CoreV1()
 	for _, key := range []string{"first", "second"} {
-		if err := recordFounder(t.Context(), core, admission.Record{Name: "n1", Key: []byte(key), Address: netip.MustParseAddr("192.0.2.11")}); err != nil {
+		if err := recordFounder(t.Context(), core, admission.Record{Name: "n1", Key: []byte(key), Address: netip.MustParseAddr("192.0.2.11")}, []roster.Role{roster.ControlPlane}); err != nil {
 			t.Fatal(err)
 		}
 	}
