@@ -27,11 +27,7 @@ import (
 	"keelson.dev/keelson/pkg/pki"
 )
 
-const (
-	retryPace = 200 * time.Millisecond
-	// lookupPace spares the name server a whole scaling group that waits.
-	lookupPace = 2 * time.Second
-)
+const retryPace = 200 * time.Millisecond
 
 // Search says where to look, and who is asking.
 type Search struct {
@@ -79,10 +75,10 @@ func (s Search) Find(ctx context.Context) (*Cluster, error) {
 	var searchers sync.WaitGroup
 	for i, address := range s.Addresses {
 		searchers.Go(func() {
-			found[i], errs[i] = s.persist(ctx, patient, address)
-			if f, explained := errors.AsType[*failure](errs[i]); errs[i] == nil {
+			found[i], errs[i] = s.visit(ctx, patient, address)
+			if errs[i] == nil {
 				cancel()
-			} else if !explained || !f.silent {
+			} else if !isSilence(errs[i]) {
 				refused()
 			}
 		})
@@ -96,8 +92,8 @@ func (s Search) Find(ctx context.Context) (*Cluster, error) {
 	return nil, summary(s.Addresses, errs)
 }
 
-// persist tries one address for as long as its failure may be a passing one. It awaits a name while patient is live.
-func (s Search) persist(ctx, patient context.Context, address string) (*Cluster, error) {
+// persist tries one address for as long as its failure may be a passing one.
+func (s Search) persist(ctx context.Context, address string) (*Cluster, error) {
 	var last error
 	for began := time.Now(); ; {
 		cluster, err := s.try(ctx, address)
@@ -108,16 +104,6 @@ func (s Search) persist(ctx, patient context.Context, address string) (*Cluster,
 			return nil, last
 		}
 		f, explained := errors.AsType[*failure](err)
-		if explained && f.unresolved && s.AwaitsNames {
-			if last = err; s.Waiting != nil {
-				s.Waiting("waiting for " + address + " to resolve: " + f.cause)
-			}
-			if !wake.Pause(patient, lookupPace) {
-				return nil, err
-			}
-			began = time.Now()
-			continue
-		}
 		if !explained || time.Since(began) >= f.patience {
 			return cluster, err
 		}
@@ -129,7 +115,7 @@ func (s Search) persist(ctx, patient context.Context, address string) (*Cluster,
 }
 
 func (s Search) try(ctx context.Context, address string) (*Cluster, error) {
-	greeting, err := greet(ctx, s.resolver, address, s.Fingerprint, s.now)
+	greeting, err := greet(ctx, address, s.Fingerprint, s.now)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +162,6 @@ func (s Search) config(address string, ca *x509.Certificate) *rest.Config {
 		Proxy:           func(*http.Request) (*url.URL, error) { return nil, nil },
 		UserAgent:       "keelson/" + version.Version,
 		WarningHandler:  rest.NoWarnings{},
-		Dial:            (&net.Dialer{Resolver: s.resolver, Timeout: answerLimit}).DialContext,
 		QPS:             100, Burst: 200,
 	}
 	if s.Token != nil {

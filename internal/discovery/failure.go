@@ -38,20 +38,26 @@ type failure struct {
 	cause, remedy string
 	// patience is for how long, from the first try, it is worth trying again.
 	patience time.Duration
-	// silent means that nothing answered, and unresolved that the name has no address to try.
-	silent, unresolved bool
+	// silent means that nothing answered.
+	silent bool
 }
 
 func (f *failure) Error() string { return f.cause + "\n  " + f.remedy }
 
-func unreachable(err error) *failure {
-	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		cause := "no name server answers for it"
-		if lookup.IsNotFound {
-			cause = "it has no DNS records"
-		}
-		return &failure{cause: cause, remedy: checkName, patience: answerLimit, silent: true, unresolved: true}
+func isSilence(err error) bool {
+	f, explained := errors.AsType[*failure](err)
+	return explained && f.silent
+}
+
+func unresolved(err error) *failure {
+	cause := "no name server answers for it"
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+		cause = "it has no DNS records"
 	}
+	return &failure{cause: cause, remedy: checkName, silent: true}
+}
+
+func unreachable(err error) *failure {
 	cause := "it cannot be reached: " + err.Error()
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		cause = fmt.Sprintf("it does not answer within %s", answerLimit)

@@ -29,10 +29,10 @@ type greeting struct {
 }
 
 // greet verifies the server at an address, and reads its clock. It sends no credentials.
-func greet(ctx context.Context, resolver *net.Resolver, address, fingerprint string, now func() time.Time) (greeting, error) {
+func greet(ctx context.Context, address, fingerprint string, now func() time.Time) (greeting, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
-	plain, err := (&net.Dialer{Resolver: resolver}).DialContext(ctx, "tcp", address)
+	plain, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return greeting{}, unreachable(err)
 	}

@@ -33,6 +33,19 @@ func TestWaitsForAName(t *testing.T) {
 			t.Errorf("got %+v, %v", found, err)
 		}
 	})
+	t.Run("and finds the one record that leads somewhere", func(t *testing.T) {
+		s, dns := search(t, name)
+		records := []string{"127.0.0.3", "127.0.0.4", "127.0.0.5"}
+		for _, record := range records {
+			// It takes connections and says nothing, like a machine that hangs.
+			mute := must(net.Listen("tcp", record+":"+port))
+			defer mute.Close()
+		}
+		dns.Set(append(records, "127.0.0.1")...)
+		if found, err := s.Find(t.Context()); err != nil || found.Address != name {
+			t.Errorf("got %+v, %v", found, err)
+		}
+	})
 	t.Run("not after another address has refused", func(t *testing.T) {
 		s, _ := search(t, name, server.address)
 		s.Token = &unknown
