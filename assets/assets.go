@@ -31,6 +31,14 @@ type Values struct {
 	// DedicatedEtcd means that masters have no member, and Events that there is a second etcd for those.
 	DedicatedEtcd, Events bool
 	CloudProvider         string
+	Autoscaler            Autoscaler
+}
+
+// Autoscaler is what the cluster-autoscaler's template takes. Args and Env are as the kubelet is to get them.
+type Autoscaler struct {
+	Image, CredentialsSecret string
+	Args                     []string
+	Env                      map[string]string
 }
 
 // Images names each program's image.

@@ -41,6 +41,8 @@ type Request struct {
 	Hostname string
 	// Key is the node's public key, as PKIX. ParseRequest fills it in.
 	Key []byte
+	// CloudAddress is no part of what the node sends. The controller takes it from the Node.
+	CloudAddress netip.Addr
 }
 
 // Answer holds two certificates for the node's key. The request's status has them in this order.

@@ -108,7 +108,8 @@ func Run(ctx context.Context, options Options) error {
 		loops = append(loops, f.front.watch, f.front.keepEntrance)
 		a.proved = f.changed
 		a.roster = podwatch.NewMirror[*corev1.ConfigMap](f.changed.Set)
-		loops = append(append(loops, a.keepers()...), a.watchRoster, f.run, a.keepKubelet)
+		f.own = podwatch.NewMirror[*corev1.Node](f.changed.Set)
+		loops = append(append(loops, a.keepers()...), a.watchRoster, f.watchOwnNode, f.run, a.keepKubelet)
 	}
 	var running sync.WaitGroup
 	for _, loop := range loops {

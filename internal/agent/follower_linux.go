@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/checkpoint"
@@ -18,6 +20,7 @@ import (
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/podwatch"
 	"keelson.dev/keelson/internal/role"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/store"
@@ -32,6 +35,8 @@ type follower struct {
 	*agent
 	changed wake.Signal
 	front   *front
+	// own holds the Node, on a cluster in a cloud.
+	own *podwatch.Mirror[*corev1.Node]
 
 	mendedAt, zoneReadAt time.Time
 	// reported is what the Node is known to say, and logged the last error.
@@ -48,6 +53,7 @@ func (f *follower) run(ctx context.Context) {
 			f.mendedAt = time.Now()
 		}
 		f.front.followNames()
+		f.followCloud(ctx)
 		step, err := f.pass(ctx)
 		pause := mendEvery
 		switch {

@@ -40,6 +40,7 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 			return each(p.taints, func(node string) error { return c.setTaint(ctx, node, !p.config.ControlPlane.Schedulable) })
 		}},
 		{"Add names to the API servers' certificates", p.front.adds, func() error { return c.addNames(ctx, &p.front) }},
+		{"Remove the autoscaler", len(p.retired), func() error { return each(p.retired, func(o manifest.Object) error { return c.retire(ctx, o) }) }},
 		{"Store the configuration", len(p.records), func() error { return each(p.records, func(w write) error { return c.write(ctx, w) }) }},
 		{"Finish etcd's move", p.move.work(), func() error { return c.requestShape(ctx, nil) }},
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},

@@ -111,7 +111,7 @@ func (o object) isWorkload() bool { return o.GetKind() == "DaemonSet" || o.GetKi
 // component returns the component whose pods change with the object, or "".
 func (o object) component() string {
 	switch {
-	case o.GetNamespace() != component.Namespace:
+	case o.GetNamespace() != component.Namespace, o.addon && o.GetName() == config.ComponentAutoscaler:
 	case o.isWorkload() && slices.Contains(config.ComponentNames(), o.GetName()):
 		return o.GetName()
 	case o.GetKind() == "ConfigMap" || o.GetKind() == "Secret":

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"keelson.dev/keelson/internal/admission"
+	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -39,6 +40,7 @@ type Plan struct {
 	unused          []file
 	front           front
 	move            move
+	retired         []manifest.Object
 }
 
 // Change is one thing that differs.
@@ -127,6 +129,9 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	p.Notes = append(p.Notes, heldUp(cluster, p.follow)...)
 	p.planNodes(cluster, running)
 	if err := c.planFront(ctx, p, running, cluster); err != nil {
+		return nil, err
+	}
+	if err := c.planRetirement(ctx, p, objects); err != nil {
 		return nil, err
 	}
 	if err := c.planFiles(ctx, p, running, objects, cluster); err != nil {

@@ -111,7 +111,15 @@ func (a *admitter) admit(ctx context.Context, object *signingRequest) ([]byte, e
 	from := admission.Origin{User: object.Spec.Username, Groups: object.Spec.Groups, Age: time.Since(object.CreationTimestamp.Time)}
 	record, refusal := admission.Decide(from, request, known)
 	if refusal != nil {
+		if made, err := a.makeRoom(ctx, from, request, known); err != nil {
+			return nil, err
+		} else if made {
+			return a.admit(ctx, object)
+		}
 		return nil, refusal
+	}
+	if request.CloudAddress, err = a.cloudAddress(ctx, request, known); err != nil {
+		return nil, err
 	}
 	answer, err := credentials.Sign(a.root, request, time.Now())
 	if err != nil {

@@ -34,16 +34,16 @@ type term struct {
 func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 	var t term
 	defer t.Wait()
-	toPublish, toAdmit, toMembers := wake.New(), wake.New(), wake.New()
+	toPublish, toAdmit, toMembers, toAnnotate := wake.New(), wake.New(), wake.New(), wake.New()
 	core, all := client.CoreV1().RESTClient(), fields.Everything()
-	configMap := func(name string, changed wake.Signal) cache.Indexer {
-		return follow(ctx, &t, core, &corev1.ConfigMap{}, "configmaps", component.Namespace, fields.OneTermEqualSelector("metadata.name", name), changed)
+	configMap := func(name string, changed ...wake.Signal) cache.Indexer {
+		return follow(ctx, &t, core, &corev1.ConfigMap{}, "configmaps", component.Namespace, fields.OneTermEqualSelector("metadata.name", name), changed...)
 	}
 	publisher := &publisher{
 		configMaps: client.CoreV1().ConfigMaps(component.Namespace), programs: p.programs,
 		stored: configMap(render.ConfigMapName, toPublish), published: configMap(admission.InfoName, toPublish), turns: configMap(turn.ConfigMapName, toPublish),
 		daemonSets: follow(ctx, &t, client.AppsV1().RESTClient(), &appsv1.DaemonSet{}, "daemonsets", component.Namespace, all, toPublish),
-		changed:    func() { toAdmit.Set(); toMembers.Set() },
+		changed:    func() { toAdmit.Set(); toMembers.Set(); toAnnotate.Set() },
 	}
 	// This goes on when the records' namespace, and the right to watch it, has been deleted.
 	if !t.awaitWatches(ctx) {
@@ -55,26 +55,34 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 		requests: follow(ctx, &t, client.CertificatesV1().RESTClient(), &certificatesv1.CertificateSigningRequest{}, "certificatesigningrequests", "",
 			fields.OneTermEqualSelector("spec.signerName", admission.Signer), toAdmit),
 	}
-	configMap(roster.ConfigMapName, toMembers)
-	nodes := follow(ctx, &t, core, &corev1.Node{}, "nodes", "", all, toMembers)
+	annotator := &annotator{
+		client: client, info: publisher.current, rosters: configMap(roster.ConfigMapName, toMembers, toAnnotate),
+		nodes:   follow(ctx, &t, core, &corev1.Node{}, "nodes", "", all, toMembers, toAnnotate),
+		records: follow(ctx, &t, core, &corev1.ConfigMap{}, "configmaps", admission.RecordNamespace, all, toMembers, toAnnotate),
+	}
 	members := Members{
 		Root: p.root, Client: client, Info: publisher.current, Changed: toMembers,
-		Nodes:   corev1listers.NewNodeLister(nodes),
-		Records: corev1listers.NewConfigMapLister(follow(ctx, &t, core, &corev1.ConfigMap{}, "configmaps", admission.RecordNamespace, all, toMembers)).ConfigMaps(admission.RecordNamespace),
+		Nodes:   corev1listers.NewNodeLister(annotator.nodes),
+		Records: corev1listers.NewConfigMapLister(annotator.records).ConfigMaps(admission.RecordNamespace),
 	}
 	// An empty cache would pass for a cluster with no nodes.
 	if !t.awaitWatches(ctx) {
 		return
 	}
 	t.Go(func() { repeat(ctx, "cannot answer a node", toAdmit, admitter.pass) })
-	t.Go(func() { (&spreader{pods: client.CoreV1().Pods(component.Namespace), nodes: nodes}).run(ctx) })
+	t.Go(func() { (&spreader{pods: client.CoreV1().Pods(component.Namespace), nodes: annotator.nodes}).run(ctx) })
+	t.Go(func() { repeat(ctx, "cannot annotate a node", toAnnotate, annotator.pass) })
 	members.Run(ctx)
 }
 
 // follow keeps a copy of some objects. A shared informer would back off for up to a minute after a hand-over.
-func follow[T runtime.Object](ctx context.Context, t *term, client cache.Getter, example T, resource, namespace string, selector fields.Selector, changed wake.Signal) cache.Indexer {
+func follow[T runtime.Object](ctx context.Context, t *term, client cache.Getter, example T, resource, namespace string, selector fields.Selector, changed ...wake.Signal) cache.Indexer {
 	objects := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	mirror := podwatch.NewMirror[T](changed.Set)
+	mirror := podwatch.NewMirror[T](func() {
+		for _, signal := range changed {
+			signal.Set()
+		}
+	})
 	mirror.Store = objects
 	t.Go(func() { mirror.Run(ctx, client, example, resource, namespace, selector) })
 	trouble := complaint{what: "cannot list " + resource}

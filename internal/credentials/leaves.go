@@ -62,7 +62,11 @@ func server(commonName string, names ...string) pki.Request {
 }
 
 func kubeletServing(node nodestate.Node) leaf {
-	return leaf{layout.KubeletServingCert, twoFiles, kubeletCA, server(node.Name, node.Name, node.Address.String())}
+	names := []string{node.Name, node.Address.String()}
+	if node.CloudAddress.IsValid() {
+		names = append(names, node.CloudAddress.String())
+	}
+	return leaf{layout.KubeletServingCert, twoFiles, kubeletCA, server(node.Name, names...)}
 }
 
 func kubeletClient(node nodestate.Node) leaf {

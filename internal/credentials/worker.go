@@ -49,7 +49,7 @@ func Sign(root layout.Root, request admission.Request, now time.Time) (admission
 		}
 		return authority.IssueFor(l.request, key, now)
 	}
-	node := nodestate.Node{Name: request.Name, Address: request.Address}
+	node := nodestate.Node{Name: request.Name, Address: request.Address, CloudAddress: request.CloudAddress}
 	client, clientErr := issue(kubeletClient(node))
 	serving, servingErr := issue(kubeletServing(node))
 	return admission.Answer{Client: client, Serving: serving}, errors.Join(clientErr, servingErr)
@@ -76,7 +76,8 @@ func InstallAnswer(root layout.Root, node nodestate.Node, answer admission.Answe
 // ServingIsDue reports whether a worker should ask the controller for a new serving certificate.
 func ServingIsDue(root layout.Root, node nodestate.Node, now time.Time) bool {
 	current, err := kubeletServing(node).read(root, nil, now)
-	return err != nil || aged(current.cert, now) || current.cert.VerifyHostname(node.Address.String()) != nil
+	return err != nil || aged(current.cert, now) || current.cert.VerifyHostname(node.Address.String()) != nil ||
+		node.CloudAddress.IsValid() && current.cert.VerifyHostname(node.CloudAddress.String()) != nil
 }
 
 // surveyWorker finds what a node with no authority has: the cluster's certificate, in any of its copies.

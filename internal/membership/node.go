@@ -22,7 +22,7 @@ func NodeOf(node *corev1.Node) Node {
 		}
 	}
 	for _, reported := range node.Status.Addresses {
-		if address, err := netip.ParseAddr(reported.Address); err == nil && reported.Type == corev1.NodeInternalIP {
+		if address, err := netip.ParseAddr(reported.Address); err == nil && (reported.Type == corev1.NodeInternalIP || reported.Type == corev1.NodeExternalIP) {
 			n.Addresses = append(n.Addresses, address)
 		}
 	}

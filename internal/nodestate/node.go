@@ -18,6 +18,8 @@ type Node struct {
 	Address netip.Addr `json:"address"`
 	// OtherAddresses are the host's further addresses, from which etcd's peers may see it connect.
 	OtherAddresses []netip.Addr `json:"otherAddresses,omitempty"`
+	// CloudAddress is where API servers call the kubelet, if a cloud has made that another than Address.
+	CloudAddress netip.Addr `json:"cloudAddress,omitzero"`
 	// AltNames are this node's own extra names in its API server's certificate.
 	AltNames []string `json:"altNames,omitempty"`
 	// DeclaredNames are those among them that came from the configuration, and go when it drops them.

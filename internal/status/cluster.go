@@ -173,7 +173,7 @@ func whyNotRunning(pod *corev1.Pod) (string, bool) {
 }
 
 func (c Cluster) warnings() []Problem {
-	var warnings []Problem
+	warnings := c.cloudWarnings()
 	for _, record := range c.Records {
 		if !slices.Contains(c.Names(), record.Name) && !record.Remove {
 			warnings = append(warnings, Problem{
@@ -206,8 +206,8 @@ func (c Cluster) warnings() []Problem {
 		}
 	}
 	for _, deployment := range c.Deployments {
-		if deployment.Name == "coredns" {
-			short(deployment.Name, "kube-dns", deployment.Status.ReadyReplicas, *cmp.Or(deployment.Spec.Replicas, new(int32(1))))
+		if deployment.Name == "coredns" || deployment.Labels["keelson.dev/addon"] != "" {
+			short(deployment.Name, cmp.Or(deployment.Labels["keelson.dev/addon"], "kube-dns"), deployment.Status.ReadyReplicas, *cmp.Or(deployment.Spec.Replicas, new(int32(1))))
 		}
 	}
 	return warnings

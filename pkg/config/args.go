@@ -54,6 +54,7 @@ var (
 		ComponentControllerManager: {"controllers"},
 		ComponentKubeProxy:         {"ipvs-exclude-cidrs", "nodeport-addresses"},
 		ComponentFlannel:           {"iface", "iface-regex"},
+		ComponentAutoscaler:        repeatableInAutoscaler,
 	}
 )
 

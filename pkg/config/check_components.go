@@ -24,7 +24,7 @@ func (p *parser) checkComponents() {
 			// A flag may have switched the component off, and a flag wins over the file.
 			if name == ComponentEventsEtcd {
 				p.fail(field, "", "runs only with etcd.events: true")
-			} else if p.origin.flags["etcd.placement"] == "" && p.origin.flags["network.provider"] == "" {
+			} else if name != ComponentAutoscaler && p.origin.flags["etcd.placement"] == "" && p.origin.flags["network.provider"] == "" {
 				p.fail(field, "", "does not run with network.provider %s and etcd.placement %s", p.Network.Provider, p.Etcd.Placement)
 			}
 			p.warn(field, "", "does not run in this cluster, so its settings are dropped")

@@ -27,7 +27,7 @@ const (
 func ComponentNames() []string {
 	return []string{
 		ComponentEtcd, ComponentAPIServer, ComponentControllerManager, ComponentScheduler, ComponentCheckpointer,
-		ComponentProxy, ComponentKubeProxy, ComponentFlannel, ComponentCoreDNS, ComponentController, ComponentEventsEtcd,
+		ComponentProxy, ComponentKubeProxy, ComponentFlannel, ComponentCoreDNS, ComponentController, ComponentEventsEtcd, ComponentAutoscaler,
 	}
 }
 
@@ -103,6 +103,8 @@ func (c *Cluster) repository(component string) string {
 		name = ComponentEtcd
 	case component == ComponentCoreDNS:
 		name = "coredns/coredns"
+	case component == ComponentAutoscaler:
+		name = "autoscaling/cluster-autoscaler"
 	case component == ComponentFlannel:
 		registry, name = "ghcr.io", "flannel-io/flannel"
 	}
@@ -119,6 +121,8 @@ func (c *Cluster) Runs(component string) bool {
 		return c.Etcd.Placement != External
 	case ComponentEventsEtcd:
 		return c.Etcd.Events
+	case ComponentAutoscaler:
+		return c.Addons.ClusterAutoscaler.Enabled
 	case ComponentFlannel:
 		return c.Network.Provider == Flannel
 	default:

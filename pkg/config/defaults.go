@@ -73,9 +73,10 @@ func (p *parser) setDefaultVersions(running *Cluster) {
 	p.KubernetesVersion = cmp.Or(p.KubernetesVersion, running.KubernetesVersion, DefaultKubernetesVersion)
 	kubernetes, _ := parseRelease(p.KubernetesVersion)
 	defaults := map[string]string{
-		ComponentEtcd:    DefaultEtcdVersion,
-		ComponentFlannel: DefaultFlannelVersion,
-		ComponentCoreDNS: coreDNSVersions[kubernetes.minor],
+		ComponentEtcd:       DefaultEtcdVersion,
+		ComponentFlannel:    DefaultFlannelVersion,
+		ComponentCoreDNS:    coreDNSVersions[kubernetes.minor],
+		ComponentAutoscaler: autoscalerVersions[kubernetes.minor],
 	}
 	if p.Components == nil {
 		p.Components = map[string]Component{}

@@ -23,7 +23,7 @@ func documentType(field string) reflect.Type {
 		return reflect.TypeFor[kubeletv1beta1.KubeletConfiguration]()
 	case strings.HasSuffix(field, ".resources"):
 		return reflect.TypeFor[corev1.ResourceRequirements]()
-	case strings.HasPrefix(field, "components."+ComponentCoreDNS+"."):
+	case strings.HasPrefix(field, "components."+ComponentCoreDNS+"."), strings.HasPrefix(field, "components."+ComponentAutoscaler+"."):
 		return reflect.TypeFor[appsv1.Deployment]()
 	default:
 		return reflect.TypeFor[appsv1.DaemonSet]()

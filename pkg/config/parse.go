@@ -100,6 +100,7 @@ func (p *parser) check() {
 	p.checkEtcd()
 	p.checkTopology()
 	p.checkComponents()
+	p.checkAutoscaler()
 	p.checkKubelet()
 	p.checkSnapshots()
 	p.checkImages()

@@ -214,6 +214,12 @@ type Addons struct {
 // ClusterAutoscaler is upstream's autoscaler.
 type ClusterAutoscaler struct {
 	Enabled bool `json:"enabled"`
+	// Provider is the autoscaler's own name for the cloud.
+	Provider   string      `json:"provider,omitzero"`
+	NodeGroups []NodeGroup `json:"nodeGroups,omitzero"`
+	// Env holds variables that are not secret. CredentialsSecret names a Secret in kube-system whose keys are the others.
+	Env               map[string]string `json:"env,omitzero"`
+	CredentialsSecret string            `json:"credentialsSecret,omitzero"`
 }
 
 // Manifest is one of the user's own files of Kubernetes objects.

@@ -11,7 +11,6 @@ func (p *parser) refuseUnsupported() {
 		{p.Network.Provider == Calico || p.Network.Provider == Canal, "network.provider", string(p.Network.Provider), "use none, and list its manifest in addons.manifests"},
 		{p.Snapshots != nil, "snapshots", "", "back up with etcdctl snapshot save, and keep the asset directory"},
 		{p.HTTPProxy != nil, "httpProxy", "", "set the proxy in containerd's environment"},
-		{p.Addons.ClusterAutoscaler.Enabled, "addons.clusterAutoscaler.enabled", "true", "list its manifest in addons.manifests"},
 	} {
 		if row.used {
 			p.problems = append(p.problems, p.ProblemAt(row.field, row.value, "is not supported by this release; %s", row.instead))

@@ -115,6 +115,7 @@ func values(cfg *config.Cluster, name string) assets.Values {
 		CloudProvider: cfg.CloudProvider,
 		DedicatedEtcd: cfg.Etcd.Placement == config.Dedicated,
 		Events:        cfg.Etcd.Events,
+		Autoscaler:    autoscalerValues(cfg),
 		Images: assets.Images{
 			Keelson:           cfg.Image(config.ComponentCheckpointer),
 			Etcd:              cfg.Image(config.ComponentEtcd),

@@ -120,7 +120,8 @@ func (s *starter) placeManifestDir() error {
 func (s *starter) loadImages(ctx context.Context) error {
 	var images []string
 	for _, name := range config.ComponentNames() {
-		if cfg := s.assets.Config; cfg.Runs(name) && cfg.Image(name) != version.Image() {
+		// The cluster works without the autoscaler, so its image is left to the kubelet.
+		if cfg := s.assets.Config; cfg.Runs(name) && cfg.Image(name) != version.Image() && name != config.ComponentAutoscaler {
 			images = append(images, cfg.Image(name))
 		}
 	}

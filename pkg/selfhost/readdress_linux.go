@@ -149,6 +149,12 @@ func (m *mover) awaitKubelet(ctx context.Context) error {
 			return fmt.Sprintf("the API: %v\n  if the masters have moved too, first run: bootstrap join ADDRESS-OF-A-MASTER", err), nil
 		}
 		if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: m.to.String()}) {
+			if m.settings.CloudProvider != "" {
+				if err := m.showAddresses(ctx, node); err != nil {
+					return "the API: " + err.Error(), nil
+				}
+				return "", nil
+			}
 			return "the Node to show " + m.to.String() + "\n  the kubelet says why in: journalctl -u kubelet", nil
 		}
 		return "", nil
