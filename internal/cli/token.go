@@ -52,7 +52,7 @@ func tokenStoreFlags(command *cobra.Command) func(use func(context.Context, toke
 
 func tokenCreateCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "create [--role ROLE] [--node N] [--ttl D] [--cloud-init]",
+		Use:   "create [--role ROLE] [--node N] [--ttl D] [--cloud-init [--download ADDRESS]]",
 		Short: "Make a token, and print the whole command that joins a machine",
 		Long: `Make a token, and print the whole command that joins a machine.
 
@@ -64,7 +64,8 @@ can obtain the cluster's keys.`,
 	roleText := flags.String("role", string(token.Worker), "what the machine becomes: control-plane, api, etcd or worker")
 	node := flags.String("node", "", "make the token good for this node `name` only")
 	ttl := flags.Duration("ttl", 0, "how long the token is good for (default 24h for a worker, and 2h for other roles)")
-	cloudInit := flags.Bool("cloud-init", false, "print user data for a machine whose image has bootstrap")
+	cloudInit := flags.Bool("cloud-init", false, "print user data that joins a machine at its first boot")
+	readDownload := downloadFlags(command)
 	dryRun := flags.Bool("dry-run", false, "say what would be made, and change nothing")
 	command.MarkFlagsMutuallyExclusive("cloud-init", "output")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
@@ -86,19 +87,26 @@ can obtain the cluster's keys.`,
 				return usagef("--node %q: %w", *node, err)
 			}
 		}
+		download, err := readDownload(*cloudInit)
+		if err != nil {
+			return err
+		}
 		return withStore(func(ctx context.Context, store token.Store) error {
 			store.DryRun = *dryRun
 			invitation, err := store.Create(ctx, role, name, time.Now().Add(*ttl))
 			if err != nil {
 				return err
 			}
-			return printInvitation(command.OutOrStdout(), invitation, output.isJSON(), *cloudInit)
+			if *cloudInit && !flags.Changed("ttl") {
+				_, _ = fmt.Fprintf(command.ErrOrStderr(), "note: no machine can join with this after %s; for a scaling group, give a longer --ttl\n", invitation.Expires.Format(time.RFC3339))
+			}
+			return printInvitation(command.OutOrStdout(), invitation, output.isJSON(), *cloudInit, download)
 		})
 	}
 	return command
 }
 
-func printInvitation(out io.Writer, invitation token.Invitation, asJSON, cloudInit bool) error {
+func printInvitation(out io.Writer, invitation token.Invitation, asJSON, cloudInit bool, download token.Download) error {
 	text := shell.Quote(invitation.Command()...)
 	switch dryRun := invitation.Token == ""; {
 	case asJSON && dryRun:
@@ -112,7 +120,7 @@ func printInvitation(out io.Writer, invitation token.Invitation, asJSON, cloudIn
 		text = fmt.Sprintf("would create a %s token for %s, good until %s", invitation.Role, strings.Join(invitation.Addresses, ","), invitation.Expires.Format(time.RFC3339))
 	case cloudInit:
 		var err error
-		if text, err = invitation.CloudInit(); err != nil {
+		if text, err = invitation.CloudInit(download); err != nil {
 			return err
 		}
 	}
