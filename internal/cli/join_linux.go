@@ -28,6 +28,8 @@ On a machine that has joined, no token is needed: the node is pointed at the clu
 	var options selfhost.JoinOptions
 	flags := command.Flags()
 	flags.StringVar(&options.Token, "token", "", "what token create printed")
+	tokenFile := flags.String("token-file", "", "read the token from this `file`, or with - from standard input")
+	command.MarkFlagsMutuallyExclusive("token", "token-file")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "find the cluster, check the host and list the steps, but change nothing")
 	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
 	nodeFlags(command, &options.Node)
@@ -40,6 +42,12 @@ On a machine that has joined, no token is needed: the node is pointed at the clu
 			return usagef("--timeout must be more than zero")
 		case flags.Changed("token") && options.Token == "":
 			return usagef("--token is empty; on a master, get the whole command: bootstrap token create")
+		}
+		if flags.Changed("token-file") {
+			var err error
+			if options.Token, err = readTokenFile(command, *tokenFile); err != nil {
+				return err
+			}
 		}
 		if err := checkNodeFlags(&options.Node); err != nil {
 			return usageError{err}
