@@ -44,6 +44,8 @@ download() {
     wget -q -T 60 -O "$1" "$url" || return 1
   else
     say "this machine has neither curl nor wget"
+    # The cloud's command may yet succeed.
+    [ -z "$object" ] || return 1
     return 2
   fi
 }
