@@ -245,6 +245,7 @@ func scalingGroup(t *testing.T, c *cluster.Cluster) {
 	c.Must(n2.Host.Sync(t.Context()))
 	n2.Cut()
 	asCloud(c, "delete", "node", "n2")
+	mentions(t, c.Try("bootstrap", "status").Stdout, "addresses to new machines: n2;")
 	n2.Boot()
 	hasJoined(t, n2, worker, "serves as worker")
 	c.WaitMasters("n1", "n3")
