@@ -37,6 +37,8 @@ type Record struct {
 	Pending roster.Role `json:"pending,omitempty"`
 	// Remove stands for RemoveAnnotation.
 	Remove bool `json:"-"`
+	// Registered stands for RegisteredAnnotation, and is only read.
+	Registered bool `json:"-"`
 }
 
 type storedRecord struct {
@@ -70,6 +72,7 @@ func DecodeRecord(configMap *corev1.ConfigMap) (Record, error) {
 		stored.Record = Record{}
 	}
 	stored.Name, stored.Remove = configMap.Name, configMap.Annotations[RemoveAnnotation] == "true"
+	stored.Registered = configMap.Annotations[RegisteredAnnotation] != ""
 	return stored.Record, err
 }
 

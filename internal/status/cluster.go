@@ -175,7 +175,7 @@ func whyNotRunning(pod *corev1.Pod) (string, bool) {
 func (c Cluster) warnings() []Problem {
 	warnings := c.cloudWarnings()
 	for _, record := range c.Records {
-		if !slices.Contains(c.Names(), record.Name) && !record.Remove {
+		if !slices.Contains(c.Names(), record.Name) && !record.Remove && !record.Registered {
 			warnings = append(warnings, Problem{
 				Node: record.Name, Remedy: remove(record.Name),
 				Message: "it was admitted, and has no Node; finish its join or restart its kubelet, or if the machine is gone, free its name",
