@@ -75,7 +75,15 @@ func TestCloud(t *testing.T) {
 		c.Start("--strict", "--required-pods", "kube-system/cloud,kube-system/coredns")
 	})
 	t.Run("autoscaler", func(t *testing.T) { autoscalerComesAndGoes(t, shared.Use(t)) })
-	t.Run("scaling group", func(t *testing.T) { scalingGroup(t, shared.Use(t)) })
+	t.Run("power cut", func(t *testing.T) {
+		c := shared.Use(t)
+		c.PowerCut()
+		c.WaitHealthy()
+	})
+	var g group
+	t.Run("wrong checksum", func(t *testing.T) { g.wrongChecksum(t, shared.Use(t)) })
+	t.Run("before the cloud", func(t *testing.T) { g.uninitialized(t, shared.Use(t)) })
+	t.Run("after the cloud", func(t *testing.T) { g.initialized(t, shared.Use(t)) })
 }
 
 func autoscalerComesAndGoes(t *testing.T, c *cluster.Cluster) {
@@ -180,42 +188,64 @@ kubectl replace --as "$3" --validate=false --dry-run=server -f /root/node.json`,
 	mentions(t, c.Expect(1, append(create, "keelson-servers")...).Stderr, "may create only")
 }
 
-// scalingGroup has machines join through cloud-init before any Node is initialized, and then plays the cloud's part.
-func scalingGroup(t *testing.T, c *cluster.Cluster) {
-	n2, n3 := c.On("n2"), c.On("n3")
-	c.PowerCut()
-	c.WaitHealthy()
-	files := c.ServeFiles()
-	c.Sh("cd " + files.Dir + "; mkdir bucket; cp /usr/local/bin/bootstrap .; tar -C /usr/local -c bin | gzip -1 >bucket/keelson.tar.gz")
-	userData := func(flags ...string) string {
-		return c.Run(append([]string{"bootstrap", "token", "create", "--cloud-init", "--ttl", "8760h"}, flags...)...) + "\n"
-	}
-	worker := userData("--download", files.URL+"/bootstrap")
-	master := userData("--role", "control-plane", "--download", "s3://bucket/keelson.tar.gz", "--download-endpoint", files.URL, "--sha256-of", files.Dir+"/bucket/keelson.tar.gz")
+// group is a cluster's scaling groups: n2 is to be a worker, and n3 a master.
+type group struct {
+	files  cluster.FileServer
+	worker string
+}
 
-	t.Log("a file with another checksum")
-	n2.Launch(userData("--download", files.URL+"/bootstrap", "--sha256", strings.Repeat("0", 64)), files)
+func (g *group) userData(c *cluster.Cluster, flags ...string) string {
+	if c.Try("test", "-d", cluster.FilesDir).Status != 0 {
+		g.files = c.ServeFiles()
+		c.Sh("cd " + cluster.FilesDir + "; mkdir bucket; cp /usr/local/bin/bootstrap .; tar -C /usr/local -c bin | gzip -1 >bucket/keelson.tar.gz")
+	}
+	words := []string{"bootstrap", "token", "create", "--cloud-init", "--ttl", "8760h"}
+	for _, flag := range flags {
+		words = append(words, strings.Replace(flag, "FILES", g.files.URL, 1))
+	}
+	return c.Run(words...) + "\n"
+}
+
+// grow has the two machines join through cloud-init, unless they have.
+func (g *group) grow(t *testing.T, c *cluster.Cluster) {
+	if c.Kubectl("get", "node", "n2", "--ignore-not-found") != "" {
+		return
+	}
+	g.worker = g.userData(c, "--download", "FILES/bootstrap")
+	master := g.userData(c, "--role", "control-plane",
+		"--download", "s3://bucket/keelson.tar.gz", "--download-endpoint", "FILES", "--sha256-of", cluster.FilesDir+"/bucket/keelson.tar.gz")
+	began := time.Now()
+	c.On("n2").Launch(g.worker, g.files)
+	c.On("n3").Launch(master, g.files)
+	hasJoined(t, c.On("n2"), g.worker, "downloading the programs.*serves as worker")
+	hasJoined(t, c.On("n3"), master, "serves as control-plane")
+	t.Logf("both had joined %s after their launch", cluster.Since(began))
+	c.WaitMasters("n1", "n3")
+}
+
+func (g *group) wrongChecksum(t *testing.T, c *cluster.Cluster) {
+	n2, userData := c.On("n2"), g.userData(c, "--download", "FILES/bootstrap", "--sha256", strings.Repeat("0", 64))
+	n2.Launch(userData, g.files)
 	if succeeded, output := n2.AwaitCloudInit(); succeeded || !strings.Contains(output, "nothing was installed") {
 		t.Fatalf("cloud-init succeeded: %t\n%s", succeeded, output)
 	}
 	same(t, "what was installed", n2.Sh("find /usr/local/bin /usr/local/lib/keelson /etc/kubernetes -type f"), "")
 	n2.Wipe()
+}
 
-	t.Log("a worker and a master")
-	began := time.Now()
-	n2.Launch(worker, files)
-	n3.Launch(master, files)
-	hasJoined(t, n2, worker, "downloading the programs.*serves as worker")
-	hasJoined(t, n3, master, "serves as control-plane")
-	t.Logf("both had joined %s after their launch", cluster.Since(began))
-	c.WaitMasters("n1", "n3")
+func (g *group) uninitialized(t *testing.T, c *cluster.Cluster) {
+	g.grow(t, c)
 	mentions(t, c.Run("bootstrap", "status"), "n1, n2, n3 until a cloud controller manager")
 	kubeletsAnswer(c)
 	same(t, "the nodes that must not be scaled down", protectedNodes(c), "n1 n3")
 	c.Node("promote", "n2")
 	same(t, "the nodes that must not be scaled down", protectedNodes(c), "n1 n2 n3")
 	c.Node("demote", "n2", "--yes")
+}
 
+func (g *group) initialized(t *testing.T, c *cluster.Cluster) {
+	g.grow(t, c)
+	n2, n3 := c.On("n2"), c.On("n3")
 	t.Log("the cloud initializes the nodes, and calls the own addresses of two external")
 	initialize(c, "n1", c.Host.Address(), "203.0.113.11")
 	for node, internal := range map[*cluster.Cluster]string{n2: "192.0.2.112", n3: "192.0.2.113"} {
@@ -240,14 +270,14 @@ func scalingGroup(t *testing.T, c *cluster.Cluster) {
 	t.Log("its successor has the same name and address, and loses power while it waits for them")
 	n2.Wipe()
 	n2.BootWithAddress("192.0.2.122")
-	n2.Launch(worker, files)
+	n2.Launch(g.worker, g.files)
 	c.Eventually("it is refused while the old Node exists", n2.Succeeds("grep 'the name n2 is taken' "+cluster.CloudInitOutput))
 	c.Must(n2.Host.Sync(t.Context()))
 	n2.Cut()
 	asCloud(c, "delete", "node", "n2")
 	mentions(t, c.Try("bootstrap", "status").Stdout, "addresses to new machines: n2;")
 	n2.Boot()
-	hasJoined(t, n2, worker, "serves as worker")
+	hasJoined(t, n2, g.worker, "serves as worker")
 	c.WaitMasters("n1", "n3")
 }
 

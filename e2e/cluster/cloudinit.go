@@ -13,10 +13,13 @@ import (
 // CloudInitOutput is where cloud-init keeps what user data's commands print.
 const CloudInitOutput = "/var/log/cloud-init-output.log"
 
-// FileServer serves the directory Dir of one host over HTTPS.
+// FilesDir is what a FileServer serves.
+const FilesDir = "/var/files"
+
+// FileServer serves files of one host over HTTPS.
 type FileServer struct {
-	URL, Dir string
-	ca       string
+	URL string
+	ca  string
 }
 
 // ServeFiles starts a FileServer in the host, which lasts until the host is next off.
@@ -30,7 +33,7 @@ func (c *Cluster) ServeFiles() FileServer {
 	c.Must(err)
 	keyPEM, err := pki.EncodeKey(key)
 	c.Must(err)
-	s := FileServer{URL: "https://" + c.Host.Address() + ":8443", Dir: "/var/files", ca: string(pki.EncodeCerts(ca.Cert))}
+	s := FileServer{URL: "https://" + c.Host.Address() + ":8443", ca: string(pki.EncodeCerts(ca.Cert))}
 	c.WriteFile("/root/files.pem", string(slices.Concat(pki.EncodeCerts(cert), keyPEM)))
 	c.WriteFile("/root/files.cfg", `listen files
   bind :8443 ssl crt /root/files.pem
@@ -39,7 +42,7 @@ func (c *Cluster) ServeFiles() FileServer {
   timeout server 1m
   server httpd 127.0.0.1:8480
 `)
-	c.Sh("mkdir -p " + s.Dir + "; systemd-run busybox httpd -f -p 127.0.0.1:8480 -h " + s.Dir + "; systemd-run haproxy -db -f /root/files.cfg")
+	c.Sh("mkdir -p " + FilesDir + "; systemd-run busybox httpd -f -p 127.0.0.1:8480 -h " + FilesDir + "; systemd-run haproxy -db -f /root/files.cfg")
 	return s
 }
 

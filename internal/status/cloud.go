@@ -11,7 +11,9 @@ import (
 // uninitialized is the taint with which a kubelet registers when a cloud's controller manager is to complete its Node.
 const uninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 
-func (c Cluster) cloudWarnings() []Problem { return append(c.uninitializedNodes(), c.departedWorkers()...) }
+func (c Cluster) cloudWarnings() []Problem {
+	return append(c.uninitializedNodes(), c.departedWorkers()...)
+}
 
 // departedWorkers makes one warning of them all, since a scaling group leaves many.
 func (c Cluster) departedWorkers() []Problem {
