@@ -12,7 +12,7 @@ fail() {
   exit 1
 }
 
-# The network or the masters may not be up yet. Status 2 is wrong usage, which waiting will not cure.
+# The network or the masters may not be up yet. Status 2 means that waiting will not help.
 retry() {
   for pause in 0 10 20 40 60 120 120 240; do
     sleep $pause
@@ -88,7 +88,7 @@ join() (
   case $("$bootstrap" join --help) in
   *--token-file*) printf '%s\n' "$token" | "$bootstrap" join "$addresses" --token-file - ${node:+--node-name "$node"} ;;
   *) "$bootstrap" join "$addresses" --token "$token" ${node:+--node-name "$node"} ;;
-  esac
+  esac || exit 1
 )
 
 # cloud-init runs user data once. A run that a reboot cuts short is finished through the hook.
