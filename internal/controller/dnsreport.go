@@ -1,0 +1,93 @@
+package controller
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/dnsrecords"
+)
+
+// reportAge is how soon it is noticed that somebody has deleted the report.
+const reportAge = 10 * time.Second
+
+// lastReport returns an empty report in place of one that is missing or damaged.
+func (r *registrar) lastReport(ctx context.Context) (report dnsrecords.Report, _ error) {
+	if r.now().Sub(r.reportedAt) >= reportAge {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		stored, err := present(r.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, dnsrecords.ReportName, metav1.GetOptions{}))
+		if err != nil {
+			return report, err
+		}
+		r.report, r.reportedAt = stored, r.now()
+	}
+	return r.stored(), nil
+}
+
+func (r *registrar) stored() (report dnsrecords.Report) {
+	if r.report != nil {
+		report, _ = dnsrecords.Decode[dnsrecords.Report](r.report.Data[dnsrecords.ReportKey])
+	}
+	return report
+}
+
+// tell stores a report that has changed, and leaves an Event for each new trouble.
+func (r *registrar) tell(ctx context.Context, next dnsrecords.Report) error {
+	data := map[string]string{dnsrecords.ReportKey: dnsrecords.Encode(next)}
+	if r.report != nil && r.report.Data[dnsrecords.ReportKey] == data[dnsrecords.ReportKey] {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for _, trouble := range next.Troubles {
+		if !slices.Contains(r.stored().Troubles, trouble) {
+			slog.Warn(trouble)
+			// The report matters more than the Event.
+			if err := r.warn(ctx, trouble); err != nil {
+				slog.Warn("cannot leave an Event", "error", err)
+			}
+		}
+	}
+	configMaps := r.client.CoreV1().ConfigMaps(component.Namespace)
+	stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: dnsrecords.ReportName}, Data: data}
+	var err error
+	if r.report == nil {
+		stored, err = configMaps.Create(ctx, stored, metav1.CreateOptions{})
+	} else {
+		stored.ObjectMeta = r.report.ObjectMeta
+		stored, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		r.reportedAt = time.Time{}
+		return err
+	}
+	r.report, r.reportedAt = stored, r.now()
+	return nil
+}
+
+// warn names the Event after what it says, so that another leader makes no second one.
+func (r *registrar) warn(ctx context.Context, message string) error {
+	sum, now := sha256.Sum256([]byte(message)), metav1.NewTime(r.now())
+	_, err := r.client.CoreV1().Events(component.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", dnsrecords.ReportName, sum[:10])},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: component.Namespace, Name: dnsrecords.ReportName},
+		Type:           corev1.EventTypeWarning, Reason: "DNSRecords",
+		Message:        strings.ToValidUTF8(message[:min(len(message), noticeLimit)], ""),
+		Source:         corev1.EventSource{Component: string(component.Controller)},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}

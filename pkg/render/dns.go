@@ -1,0 +1,73 @@
+package render
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/internal/dnsrecords"
+	"keelson.dev/keelson/pkg/config"
+)
+
+// keepsDNS reports whether the workload is the controller of a cluster that has a DNS provider.
+func (w *workload) keepsDNS() bool {
+	return w.name == config.ComponentController && w.cfg.API.DNS != nil && w.cfg.API.DNS.Provider != dnsrecords.Manual
+}
+
+// addDNS gives the controller api.dns and its credentials. They are named and hashed like files, so apply rolls them
+// out and deletes them alike. The volumes are optional: a lost Secret must not stop the controller's other work.
+func (w *workload) addDNS(pod *corev1.PodTemplateSpec, main *corev1.Container) {
+	if !w.keepsDNS() {
+		return
+	}
+	all := sha256.New()
+	fmt.Fprintln(all, pod.Annotations[FilesAnnotation])
+	mount := func(volume, dir string, source corev1.VolumeSource) {
+		if source.Secret != nil {
+			source.Secret.Optional = new(true)
+		} else {
+			source.ConfigMap.Optional = new(true)
+		}
+		for _, taken := range main.VolumeMounts {
+			if taken.Name == volume || within(dir, taken.MountPath) || within(taken.MountPath, dir) {
+				w.problems = append(w.problems, w.cfg.ProblemAt("components."+w.name, taken.MountPath, "collides with the volume %s at %s, which api.dns needs", volume, dir))
+			}
+		}
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: source})
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: dir, ReadOnly: true})
+	}
+	deliver := func(volume, dir string, file config.File) {
+		sum := sha256.Sum256([]byte(dir))
+		mount(volume, dir, w.deliver(w.name+"-file-"+hex.EncodeToString(sum[:5]), file))
+		fmt.Fprintln(all, dir, file.Sum())
+	}
+	settings, _ := w.cfg.DNSSettings()
+	deliver("dns-settings", dnsrecords.SettingsDir, config.File{Content: dnsrecords.Encode(settings)})
+	if d := w.cfg.API.DNS; d.Credentials != nil {
+		deliver("dns-credentials", dnsrecords.CredentialsDir, d.Credentials.File())
+	} else if d.CredentialsSecret != "" {
+		mount("dns-credentials", dnsrecords.CredentialsDir, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: d.CredentialsSecret}})
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FilesAnnotation, hex.EncodeToString(all.Sum(nil)[:10]))
+}
+
+func hasDNSCredentials(cfg *config.Cluster) bool {
+	return cfg.API.DNS != nil && cfg.API.DNS.Credentials != nil
+}
+
+func absentDNSCredentials(cfg *config.Cluster) config.Problems {
+	if !hasDNSCredentials(cfg) || cfg.API.DNS.Credentials.Digest == "" {
+		return nil
+	}
+	return config.Problems{cfg.ProblemAt("api.dns.credentials", "", "has only a digest, and a new cluster needs the file itself; give content or from")}
+}
+
+func manualDNSWarning(cfg *config.Cluster) config.Problems {
+	if settings, _ := cfg.DNSSettings(); settings.Provider == dnsrecords.Manual {
+		return config.Problems{cfg.ProblemAt("api.dns", "", "%s", settings.Instructions(cfg.APIServerAddresses()))}
+	}
+	return nil
+}
