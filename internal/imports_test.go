@@ -15,7 +15,7 @@ const module = "keelson.dev/keelson/"
 
 // Every package under internal that is named in neither list counts as an adapter.
 var (
-	decisions = []string{"internal/baton", "internal/checkpoint", "internal/membership", "internal/role", "internal/turn", "internal/upgrade"}
+	decisions = []string{"internal/baton", "internal/checkpoint", "internal/dnsrecords", "internal/membership", "internal/role", "internal/turn", "internal/upgrade"}
 	// vocabulary is what a decision may import besides other decisions.
 	vocabulary = []string{"internal/component", "internal/layout", "internal/version", "internal/roster"}
 	loops      = []string{"internal/agent", "internal/controller", "internal/proxy", "internal/supervisor", "internal/standby", "pkg/selfhost"}
@@ -82,6 +82,8 @@ func brokenRule(name, dependency string) string {
 	case name == "cmd/checkpointer" && within(dependency, "go.etcd.io/etcd/server", "go.etcd.io/etcd/etcdutl", "k8s.io/kubectl",
 		"github.com/aws", "github.com/Azure", "cloud.google.com", "github.com/minio"):
 		return "it may link no etcd server, kubectl or cloud SDK"
+	case within(name, "cmd") && name != "cmd/controller" && within(dependency, "github.com/miekg/dns", "github.com/aws/aws-sdk-go-v2/service/route53"):
+		return "only the controller talks to a DNS provider"
 	case name == "cmd/controller" && within(dependency, "go.etcd.io/etcd/server", "k8s.io/kubectl"):
 		return "it may link no etcd server or kubectl"
 	case within(name, "cmd/checkpointer", "cmd/controller") && ours && within(own, "internal/token", "internal/access"):

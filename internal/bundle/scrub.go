@@ -71,6 +71,9 @@ func redact(value any) {
 		if value["path"] != nil && value["digest"] != nil {
 			value["digest"] = removed
 		}
+		if value["provider"] != nil && value["credentials"] != nil {
+			value["credentials"] = removed
+		}
 		if value[render.FilesAnnotation] != nil {
 			value[render.FilesAnnotation] = removed
 		}

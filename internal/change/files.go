@@ -34,6 +34,7 @@ func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, object
 		return err
 	}
 	p.checkDigests(running.Cluster, secrets.Items)
+	p.planDNS(ctx, running.Cluster, secrets.Items, cluster)
 
 	used := p.usedFiles(objects, cluster)
 	consider := func(kind string, object metav1.ObjectMeta) {

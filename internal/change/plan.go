@@ -29,6 +29,8 @@ type Plan struct {
 	Kept        []Edit   `json:"kept"`
 	Overwritten []Edit   `json:"overwritten"`
 	Notes       []string `json:"notes"`
+	// Warnings name what is left for the user to do.
+	Warnings []string `json:"warnings,omitempty"`
 
 	config *config.Cluster
 	// writes change the cluster. records store the configuration, once that has worked.

@@ -107,6 +107,9 @@ func printPlan(out, remarks io.Writer, plan *change.Plan) {
 	for _, note := range plan.Notes {
 		fmt.Fprintln(remarks, "note:", note)
 	}
+	for _, warning := range plan.Warnings {
+		fmt.Fprintln(remarks, "warning:", warning)
+	}
 }
 
 // applyReport is the JSON of `bootstrap apply`.

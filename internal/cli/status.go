@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -58,7 +59,7 @@ func findStatus(ctx context.Context, local bool, credentials *kubeconfig) (statu
 	if err != nil {
 		return status.Status{}, err
 	}
-	return surveyor.Status(ctx), nil
+	return surveyor.Resolving(net.DefaultResolver).Status(ctx), nil
 }
 
 func printStatus(out io.Writer, s status.Status) error {

@@ -72,6 +72,7 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 	t.Go(func() { repeat(ctx, "cannot answer a node", toAdmit, admitter.pass) })
 	t.Go(func() { (&spreader{pods: client.CoreV1().Pods(component.Namespace), nodes: annotator.nodes}).run(ctx) })
 	t.Go(func() { repeat(ctx, "cannot annotate a node", toAnnotate, annotator.pass) })
+	t.Go(func() { p.keepDNS(ctx, members, annotator.rosters, publisher.published) })
 	members.Run(ctx)
 }
 

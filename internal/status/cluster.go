@@ -39,6 +39,7 @@ type Cluster struct {
 	roster.Shape
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
+	DNS       DNS
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -80,7 +81,7 @@ func Of(c Cluster) Status {
 		s.RebootSafe = false
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
-	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings())
+	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings())
 	s.Healthy = len(s.Problems) == 0
 	return s
 }

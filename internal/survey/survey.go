@@ -27,6 +27,8 @@ import (
 type Surveyor struct {
 	config *rest.Config
 	client kubernetes.Interface
+	// resolver is nil unless Resolving gave one.
+	resolver Resolver
 }
 
 // New returns a surveyor that uses an administrator's credentials.
@@ -102,6 +104,7 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, render.ConfigMapName, metav1.GetOptions{}); err == nil {
 			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
 			if err == nil {
+				c.DNS = s.readDNS(ctx, cfg)
 				c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
 				return nil
 			}

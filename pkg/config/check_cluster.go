@@ -38,12 +38,7 @@ func (p *parser) checkAPI() {
 	if !p.API.LocalProxy && p.API.Endpoint == "" {
 		p.fail("api.localProxy", "false", "sends workers to api.endpoint, which is not set")
 	}
-	if dns := p.API.DNS; dns != nil {
-		p.require("api.dns.provider", &dns.Provider, oneOf("rfc2136", "route53", "manual"))
-		if p.API.Endpoint == "" || notAddress == nil {
-			p.fail("api.dns", "", "needs a DNS name in api.endpoint")
-		}
-	}
+	p.checkDNS()
 }
 
 func (p *parser) checkAltNames(field string, names []string) {

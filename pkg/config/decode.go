@@ -84,7 +84,7 @@ func (p *parser) decode(node *yaml.Node, field string, target reflect.Value) {
 func (p *parser) reject(node *yaml.Node, field, message string) {
 	p.unreadable[field] = true
 	value := node.Value
-	if strings.HasSuffix(field, ".content") {
+	if strings.HasSuffix(field, ".content") || field == dnsCredentials {
 		value = "" // it may be a secret
 	}
 	p.add(Problem{File: p.origin.file, Line: node.Line, Field: field, Value: shorten(value), Message: message})

@@ -32,6 +32,7 @@ func (c *Cluster) Marshal() ([]byte, error) {
 // and without the paths that mean something only on the operator's machine.
 func (c *Cluster) Stored() *Cluster {
 	stored := *c
+	stored.API.DNS = c.API.DNS.stored()
 	stored.Addons.Manifests, stored.Addons.Loaded = nil, nil
 	if c.Etcd.External != nil {
 		stored.Etcd.External = &ExternalEtcd{Endpoints: c.Etcd.External.Endpoints}

@@ -50,12 +50,6 @@ type API struct {
 	DNS        *DNS     `json:"dns,omitzero"`
 }
 
-// DNS says who keeps the endpoint's records.
-type DNS struct {
-	// Provider is rfc2136, route53 or manual.
-	Provider string `json:"provider"`
-}
-
 // Network describes the pod and Service networks. Both lists have the same families in the same order.
 type Network struct {
 	PodCIDRs     []netip.Prefix  `json:"podCIDRs"`

@@ -81,7 +81,7 @@ func renderWorkload(cfg *config.Cluster, name string) (*workload, error) {
 		w.before, w.document = text[:i], text[i:]
 	}
 	// With nothing to change, the template's text stays, and its comments with it.
-	if s := cfg.Components[name]; len(s.ExtraArgs)+len(s.ExtraVolumes)+len(s.Files)+len(s.Resources)+len(s.Patches) > 0 {
+	if s := cfg.Components[name]; len(s.ExtraArgs)+len(s.ExtraVolumes)+len(s.Files)+len(s.Resources)+len(s.Patches) > 0 || w.keepsDNS() {
 		err = w.customize(s)
 	}
 	return w, err
@@ -102,6 +102,7 @@ func (w *workload) customize(settings config.Component) error {
 	main.Args = mergeArgs(main.Args, settings.ExtraArgs)
 	w.addVolumes(&pod.Spec, main, settings.ExtraVolumes)
 	w.addFiles(pod, main, settings.Files)
+	w.addDNS(pod, main)
 	if err := mergeResources(&main.Resources, settings.Resources); err != nil {
 		return err
 	}

@@ -103,6 +103,7 @@ func makePlan(dir string, cfg *config.Cluster, options Options) (*plan, error) {
 		Written: []string{}, Removed: []string{}, NewKeys: append([]string{}, keys.made...),
 		Warnings: append(append(config.Problems{}, cfg.Warnings...), expiryWarning(ca, options.Now)...),
 	}}
+	p.result.Warnings = append(p.result.Warnings, manualDNSWarning(cfg)...)
 	return p, p.compare()
 }
 
@@ -130,7 +131,7 @@ func publicFiles(cfg *config.Cluster) ([]File, error) {
 	hasSecret := slices.ContainsFunc(config.ComponentNames(), func(name string) bool {
 		return slices.ContainsFunc(cfg.Components[name].Files, func(f config.File) bool { return f.Secret })
 	})
-	return append(files, File{Name: ConfigFile, Data: data, Secret: hasSecret}), err
+	return append(files, File{Name: ConfigFile, Data: data, Secret: hasSecret || hasDNSCredentials(cfg)}), err
 }
 
 // Obstacles returns why a configuration that Manifests takes, and so a running cluster, cannot found a new one.
@@ -152,7 +153,7 @@ func Obstacles(cfg *config.Cluster) config.Problems {
 
 // absentSecrets refuses the configuration that a cluster stores as the source of a new one, when it lacks a file.
 func absentSecrets(cfg *config.Cluster) config.Problems {
-	var problems config.Problems
+	problems := absentDNSCredentials(cfg)
 	for _, name := range config.ComponentNames() {
 		for _, file := range cfg.Components[name].Files {
 			if file.Digest != "" {

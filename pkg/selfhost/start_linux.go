@@ -42,5 +42,8 @@ func Start(ctx context.Context, options Options) (Result, error) {
 		{"Remove the temporary control plane", s.removeTemporary},
 		{"Verify the cluster", s.verify},
 	})
+	if err == nil && !s.DryRun {
+		s.askForRecords()
+	}
 	return s.result, err
 }
