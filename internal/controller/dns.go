@@ -41,10 +41,9 @@ const (
 type registrar struct {
 	root   layout.Root
 	client kubernetes.Interface
-	info   func() (admission.Info, bool)
-	// servers holds the roster's ConfigMap, or none.
-	servers cache.Store
-	nodes   corev1listers.NodeLister
+	// servers holds the roster's ConfigMap and published the Info's, or none.
+	servers, published cache.Store
+	nodes              corev1listers.NodeLister
 
 	now       func() time.Time
 	servesAPI func(context.Context, netip.Addr) bool
@@ -68,14 +67,14 @@ type delivery struct {
 }
 
 // keepDNS returns when ctx ends, or at once if the pod has no DNS settings. The caches must be synced.
-func (p *process) keepDNS(ctx context.Context, m Members, servers cache.Store) {
+func (p *process) keepDNS(ctx context.Context, m Members, servers, published cache.Store) {
 	if _, err := os.Stat(p.root.Path(dnsrecords.SettingsDir)); err != nil {
 		return
 	}
 	api := probe.NewClient(probe.API(p.root, component.Controller))
 	defer api.CloseIdleConnections()
 	r := &registrar{
-		root: p.root, client: m.Client, info: m.Info, servers: servers, nodes: m.Nodes, now: time.Now, open: dnszone.Open,
+		root: p.root, client: m.Client, servers: servers, published: published, nodes: m.Nodes, now: time.Now, open: dnszone.Open,
 		servesAPI: func(ctx context.Context, address netip.Addr) bool {
 			return api.Check(ctx, fmt.Sprintf("https://%s/readyz", netip.AddrPortFrom(address, layout.APIPort))) == nil
 		},
@@ -142,9 +141,14 @@ func (r *registrar) pass(ctx context.Context) error {
 // isRetired reports whether an earlier endpoint's records should go: once the certificates have dropped that name,
 // and the new one has records.
 func (r *registrar) isRetired(name string, settings dnsrecords.Settings) bool {
-	info, known := r.info()
-	successor, _ := r.name(settings.Name).Records()
-	return known && name != settings.Name && !slices.Contains(info.SharedNames, name) && len(successor) > 0
+	if successor, _ := r.name(settings.Name).Records(); name == settings.Name || len(successor) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(cached[*corev1.ConfigMap](r.published), func(published *corev1.ConfigMap) bool {
+		info, infoErr := admission.DecodeInfo(published)
+		held, heldErr := admission.HeldNames(published)
+		return infoErr == nil && heldErr == nil && !slices.Contains(info.SharedNames, name) && !slices.Contains(held, name)
+	})
 }
 
 func (r *registrar) name(name string) *dnszone.Name {
