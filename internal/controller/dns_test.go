@@ -95,7 +95,7 @@ func (w *dnsWorld) setServers(phase roster.Phase) {
 }
 
 func (w *dnsWorld) certify(shared, held []string) {
-	published := sure(admission.Info{SharedNames: shared}.Encode())
+	published := sure(admission.Info{Keelson: "v1", ServiceCIDRs: []netip.Prefix{netip.MustParsePrefix("10.3.0.0/24")}, SharedNames: shared}.Encode())
 	admission.HoldNames(published, held)
 	w.published = storeOf([]corev1.ConfigMap{*published})
 }
