@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/dnsrecords"
+	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/survey"
 	"keelson.dev/keelson/pkg/config"
@@ -18,8 +19,8 @@ import (
 
 // planDNS says what api.dns leaves to the user, and checks that its credentials will be there.
 func (p *Plan) planDNS(ctx context.Context, running *config.Cluster, secrets []corev1.Secret, cluster status.Cluster) {
-	was, _ := running.DNSSettings()
-	now, _ := p.config.DNSSettings()
+	was, _ := dnssettings.Of(running)
+	now, _ := dnssettings.Of(p.config)
 	if was.Provider != "" && was.Provider != dnsrecords.Manual && was.Provider != now.Provider {
 		p.Notes = append(p.Notes, fmt.Sprintf("what %s holds for %s stays as it is, and no longer follows the cluster; so does the TXT record %s",
 			was.Provider, was.Name, dnsrecords.ClaimName(was.Name)))

@@ -23,7 +23,9 @@ func ParseAWS(text string) (AWS, error) {
 	values := map[string][]string{}
 	add := func(name, value string) {
 		name = strings.TrimPrefix(punctuation.Replace(strings.ToLower(name)), "aws")
-		values[name] = append(values[name], strings.TrimSpace(value))
+		if value = strings.TrimSpace(value); value != "" {
+			values[name] = append(values[name], value)
+		}
 	}
 	for _, m := range assignment.FindAllStringSubmatch(commentLine.ReplaceAllString(text, ""), -1) {
 		add(m[1], m[2])
@@ -39,7 +41,7 @@ func ParseAWS(text string) (AWS, error) {
 	switch {
 	case len(ids) > 1 || len(secrets) > 1:
 		return AWS{}, fmt.Errorf("holds %d access keys; put the one that is meant into a file of its own", max(len(ids), len(secrets)))
-	case len(ids) == 0 || len(secrets) == 0 || ids[0] == "" || secrets[0] == "":
+	case len(ids) == 0 || len(secrets) == 0:
 		return AWS{}, errors.New("holds no access key; give the lines aws_access_key_id = ID and aws_secret_access_key = SECRET")
 	}
 	return AWS{ID: ids[0], Secret: secrets[0], Token: strings.Join(values["sessiontoken"], "")}, nil

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/dnsrecords"
+	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -32,7 +33,7 @@ func (s *Surveyor) Resolving(resolver Resolver) *Surveyor {
 }
 
 func (s *Surveyor) readDNS(ctx context.Context, cfg *config.Cluster) status.DNS {
-	settings, set := cfg.DNSSettings()
+	settings, set := dnssettings.Of(cfg)
 	found := status.DNS{Settings: settings}
 	switch {
 	case !set:

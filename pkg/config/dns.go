@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -219,33 +218,4 @@ func dnsServer(text string) (string, error) {
 		return "", errors.New("must be a name or an address, with a port if that is not 53")
 	}
 	return hostPort(text, 53)
-}
-
-// DNSSettings returns api.dns in the form that Keelson's own programs use, if it is set.
-func (c *Cluster) DNSSettings() (dnsrecords.Settings, bool) {
-	d := c.API.DNS
-	if d == nil {
-		return dnsrecords.Settings{}, false
-	}
-	var fixed []dnsrecords.Record
-	for _, target := range strings.Fields(strings.ReplaceAll(d.LoadBalancer, ",", " ")) {
-		fixed = append(fixed, dnsrecords.To(target))
-	}
-	name, _, _ := net.SplitHostPort(c.API.Endpoint)
-	return dnsrecords.Settings{
-		Provider: d.Provider, Name: name, TTL: cmp.Or(d.TTL, defaultDNSTTL), Fixed: dnsrecords.SetOf(fixed...), Zone: d.Zone, Secret: d.CredentialsSecret,
-		Server: d.Server, KeyName: d.KeyName, Algorithm: d.Algorithm,
-		HostedZoneID: d.HostedZoneID, Visibility: d.Visibility, Endpoint: d.Endpoint, Region: d.Region, InstanceRole: d.InstanceRole,
-	}, true
-}
-
-// APIServerAddresses returns the declared addresses of the nodes that run an API server.
-func (c *Cluster) APIServerAddresses() []netip.Addr {
-	var addresses []netip.Addr
-	for _, node := range c.Nodes {
-		if (node.Role == RoleControlPlane || node.Role == RoleAPI) && node.Address.IsValid() {
-			addresses = append(addresses, node.Address)
-		}
-	}
-	return addresses
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/dnsrecords"
+	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/pkg/config"
 )
 
@@ -44,7 +45,7 @@ func (w *workload) addDNS(pod *corev1.PodTemplateSpec, main *corev1.Container) {
 		mount(volume, dir, w.deliver(w.name+"-file-"+hex.EncodeToString(sum[:5]), file))
 		fmt.Fprintln(all, dir, file.Sum())
 	}
-	settings, _ := w.cfg.DNSSettings()
+	settings, _ := dnssettings.Of(w.cfg)
 	deliver("dns-settings", dnsrecords.SettingsDir, config.File{Content: dnsrecords.Encode(settings)})
 	if d := w.cfg.API.DNS; d.Credentials != nil {
 		deliver("dns-credentials", dnsrecords.CredentialsDir, d.Credentials.File())
@@ -66,8 +67,8 @@ func absentDNSCredentials(cfg *config.Cluster) config.Problems {
 }
 
 func manualDNSWarning(cfg *config.Cluster) config.Problems {
-	if settings, _ := cfg.DNSSettings(); settings.Provider == dnsrecords.Manual {
-		return config.Problems{cfg.ProblemAt("api.dns", "", "%s", settings.Instructions(cfg.APIServerAddresses()))}
+	if settings, _ := dnssettings.Of(cfg); settings.Provider == dnsrecords.Manual {
+		return config.Problems{cfg.ProblemAt("api.dns", "", "%s", settings.Instructions(dnssettings.DeclaredServers(cfg)))}
 	}
 	return nil
 }
