@@ -96,7 +96,10 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		return p, nil
 	}
 	p.Notes = append(p.Notes, etcdNotes(wanted)...)
-	p.planMove(cluster, baseline)
+	// With no stored configuration there is nowhere to note a move. The controller makes it once this one is stored.
+	if running.Lost == nil {
+		p.planMove(cluster, running.Cluster)
+	}
 	build := buildOf(cluster)
 	if build != version.Version {
 		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))

@@ -31,7 +31,7 @@ func (o *Operator) Promote(ctx context.Context, name string, role roster.Role) (
 		return nil, err
 	}
 	p := &Plan{Outcome: fmt.Sprintf("%s serves in the role %s.", name, role.Word())}
-	if !slices.Contains(roster.RolesOf(c.Node(name)), role) {
+	if !slices.Contains(roster.RolesOf(c.Node(name)), role) || role == roster.Etcd && roster.Lends(c.Node(name)) {
 		p.add(fmt.Sprintf("label %s %s", name, role.Label()), func(ctx context.Context) error {
 			return o.setLabels(ctx, name, map[string]*string{role.Label(): new("")})
 		})

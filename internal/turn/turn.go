@@ -81,7 +81,8 @@ func (t Turn) isOf(node string, name component.Name) bool {
 func (r Record) among(servers []roster.Server) Record {
 	void := func(t Turn) bool {
 		server := roster.Find(servers, t.Node)
-		return server == nil || !roster.Runs(server.Roles, t.Component)
+		shed := server != nil && t.Component == component.Etcd && server.Member == nil && roster.HaveMembers(servers)
+		return server == nil || shed || !roster.Runs(server.Roles, t.Component)
 	}
 	if r.Holder != nil && void(*r.Holder) {
 		r.Holder = nil

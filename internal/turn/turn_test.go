@@ -64,3 +64,17 @@ func TestFormat(t *testing.T) {
 		}
 	}
 }
+
+func TestAMasterThatShedsItsMemberGivesUpEtcdsTurn(t *testing.T) {
+	master := []roster.Role{roster.ControlPlane}
+	servers := []roster.Server{{Name: "n1", Roles: master, Member: &roster.Member{}}, {Name: "n2", Roles: master, Member: &roster.Member{}}}
+	record, _ := turn.Record{}.Take(turn.Turn{Node: "n1", Component: component.Etcd}, true, servers)
+	for _, shed := range []bool{false, true} {
+		if shed {
+			servers[0].Member = nil
+		}
+		if _, waitingFor := record.Take(turn.Turn{Node: "n2", Component: component.APIServer}, true, servers); (waitingFor == "") != shed {
+			t.Errorf("shed: %t; n2 waits for %q", shed, waitingFor)
+		}
+	}
+}
