@@ -43,7 +43,7 @@ func TestEventsEtcd(t *testing.T) {
 		c.Sh("kill -CONT " + frozen)
 		c.WriteEvent(cluster.EventsEtcdctl)
 		c.Must(c.HasEvent(cluster.EventsEtcdctl, before, true)(t.Context()))
-		c.WaitHealthy()
+		c.WaitStatus()
 	})
 
 	t.Run("log gone", func(t *testing.T) {
@@ -51,12 +51,12 @@ func TestEventsEtcd(t *testing.T) {
 		writer := c.StartWriter()
 		c.Cut()
 		c.Boot()
-		c.Sh("rm -rf " + layout.EventsData + "/member; pkill -KILL -f '^/usr/local/bin/etcd .*etcd-events' || true")
+		c.Sh("rm -rf " + layout.EventsData + "/member/wal; pkill -KILL -f '^/usr/local/bin/etcd .*etcd-events' || true")
 		writer.WaitForWrite()
 		c.WriteEvent(cluster.EventsEtcdctl)
 		// An API server that has compacted before crashes on an etcd without this key.
 		mentions(t, c.Run(cluster.EventsEtcdctl("get", "compact_rev_key")...), "compact_rev_key")
-		c.WaitHealthy()
+		c.WaitStatus()
 		writer.Finish()
 	})
 
@@ -87,6 +87,9 @@ func TestEventsEtcd(t *testing.T) {
 		c.Reconfigure()
 		c.WriteEvent(cluster.Etcdctl)
 		c.Eventually("nothing is left of it", c.Succeeds("test ! -e "+layout.EventsData+"/member; ! ls "+layout.Manifests+" | grep etcd-events"))
+		// The asset directory still asks for it.
+		c.Start()
+		same(t, "its DaemonSet", kubeSystem(c, "get", "daemonset", "etcd-events", "--ignore-not-found"), "")
 		c.WaitStatus()
 		c.Reconfigure(withEvents)
 		c.Must(c.EventsVotersAre("n1")(t.Context()))

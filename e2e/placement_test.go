@@ -83,5 +83,17 @@ func TestDedicatedFromTheStart(t *testing.T) {
 	c.CutTogether("n1", "n2", "n3")
 	c.BootTogether("n1", "n2", "n3")
 	c.WaitStatus()
+
+	// With all of etcd at another address, the API cannot tell the masters where it has gone.
+	const moved = "192.0.2.42"
+	old := n2.Host.Address()
+	n2.BootWithAddress(moved)
+	readdressed := n2.Begin("bootstrap", "node", "readdress", "--address", moved)
+	c.Node("readdress", "--from", old, "--address", moved)
+	result := readdressed()
+	c.Must(result.Err())
+	mentions(t, result.Stderr, "readdress --from "+old+" --address "+moved)
+	// The other master follows through the first.
+	c.WaitStatus()
 	writer.Finish()
 }

@@ -102,6 +102,7 @@ func TestZonesAndAPIOnlyNode(t *testing.T) {
 		c.Eventually("the members' certificates have the balancer's address", c.Succeeds(
 			strings.Replace(strings.Join(cluster.Etcdctl("endpoint", "health"), " "), "127.0.0.1:2379", balancer, 1)))
 
+		n4.Eventually("the node has taken the balancer", n4.Succeeds("grep -F "+balancer+" "+layout.State+"/endpoints.json"))
 		// From here on, the balancer is its only way to etcd.
 		n4.Sh(`nft 'add table inet lab; add chain inet lab out {type filter hook output priority 0;}; ` +
 			`add rule inet lab out ip daddr 192.0.2.11-192.0.2.13 tcp dport 2379 reject with tcp reset'`)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -87,8 +88,13 @@ func (f *follower) pass(ctx context.Context) (role.Step, error) {
 	observed := f.observe(node, f.listedServers())
 	// The lists come first, so that a new role's programs find their servers.
 	listErr := f.followEndpoints(ctx, observed)
+	lists, _ := nodestate.EndpointsFile(f.root).Read()
+	observed.Voters = lists.Etcd
 	step := role.Next(observed)
 	progress := role.Progress(observed, step)
+	if errors.Is(listErr, errEtcdEndpoint) && progress.Problem == "" {
+		progress.Problem = listErr.Error()
+	}
 	if err = f.take(ctx, observed, step); err != nil {
 		progress.Problem = fmt.Sprintf("%s: %v", step.Why, err)
 	}
@@ -111,7 +117,8 @@ func (f *follower) observe(node nodestate.Node, servers []roster.Server) role.Ob
 
 func (f *follower) member(name component.Name) role.Member {
 	view := board.Of(f.root, name).View()
-	return role.Member{HasData: f.hasData(name), Runs: view.Holder().Alive, Boots: view.Holder().Phase == baton.Ready && view.StandsBy(view.Ledger.Proven)}
+	logs, _ := filepath.Glob(host.Resolve(f.hostRoot, memberData(name)) + "/wal/*.wal")
+	return role.Member{HasData: f.hasData(name), HasLog: len(logs) > 0, Runs: view.Holder().Alive, Boots: view.Holder().Phase == baton.Ready && view.StandsBy(view.Ledger.Proven)}
 }
 
 func memberData(name component.Name) string { return name.Etcd().Data + "/member" }

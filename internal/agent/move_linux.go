@@ -21,15 +21,21 @@ func (k *keeper) checkMove(ctx context.Context, move *checkpoint.EtcdMove) error
 	var members []uint64
 	servers := k.listedServers()
 	trust, err := probe.Etcd(k.root, component.Checkpointer).Config()
-	if err == nil {
-		members, err = etcd.SameCluster(ctx, slices.Concat(move.To, move.From), trust)
+	if err != nil {
+		return fmt.Errorf("%w; %w: %w", move, errMoveUnchecked, err)
+	}
+	// One of the old endpoints is enough, since a dead one may be the reason for the move.
+	for _, from := range move.From {
+		if members, err = etcd.SameCluster(ctx, slices.Concat(move.To, []string{from}), trust); err == nil {
+			break
+		}
 	}
 	switch {
 	case errors.Is(err, etcd.ErrOtherCluster):
 		return fmt.Errorf("%w: %w", move, err)
 	case err != nil:
 		return fmt.Errorf("%w; %w: %w", move, errMoveUnchecked, err)
-	case len(servers) == 0:
+	case len(servers) == 0 || len(members) == 0:
 		return fmt.Errorf("%w; %w", move, errMoveUnchecked)
 	}
 	for i, url := range move.To {

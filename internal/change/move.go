@@ -78,7 +78,7 @@ func (p *Plan) planMove(cluster status.Cluster, running *config.Cluster) {
 	}
 	for _, node := range cluster.Nodes {
 		declared, _ := p.config.Node(node.Name)
-		leavesDedicated := stored.DedicatedEtcd && !to.DedicatedEtcd && declared.Role != config.RoleEtcd
+		leavesDedicated := (stored.DedicatedEtcd || cluster.DedicatedEtcd) && !to.DedicatedEtcd && declared.Role != config.RoleEtcd
 		if slices.Contains(roster.RolesOf(&node), roster.Etcd) && (leavesDedicated || to.ExternalEtcd) {
 			p.move.demote = append(p.move.demote, node.Name)
 		}

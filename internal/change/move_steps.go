@@ -84,7 +84,8 @@ func (c *Client) awaitMembers(ctx context.Context, later []string) error {
 			continue
 		}
 		problem := cluster.Misplaced(func(r membership.Refusal) bool {
-			return cluster.ExternalEtcd && r.Remedy != "" && slices.Contains(later, r.Node)
+			// Members that are no node's are the user's, who may be on the way to an external etcd, or back.
+			return r.Remedy != "" && (cluster.ExternalEtcd && slices.Contains(later, r.Node) || !slices.Contains(cluster.Names(), r.Node))
 		})
 		switch {
 		case problem == nil:

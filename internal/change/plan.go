@@ -15,6 +15,7 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/manifest"
+	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -96,9 +97,10 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		return p, nil
 	}
 	p.Notes = append(p.Notes, etcdNotes(wanted)...)
-	// With no stored configuration there is nowhere to note a move. The controller makes it once this one is stored.
 	if running.Lost == nil {
 		p.planMove(cluster, running.Cluster)
+	} else if cluster.ShapeKnown && !sameShape(cluster.Shape, placement.Of(wanted)) {
+		p.refuse("etcd's shape cannot change while the stored configuration is lost; first apply a file with the etcd.placement and etcd.events that the cluster has")
 	}
 	build := buildOf(cluster)
 	if build != version.Version {

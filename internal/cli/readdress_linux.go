@@ -23,6 +23,7 @@ and the API server. Move one master at a time. It is safe to repeat.`,
 	var options selfhost.ReaddressOptions
 	flags := command.Flags()
 	flags.TextVar(&options.Address, "address", netip.Addr{}, "the node's new `IP` address")
+	flags.TextVar(&options.From, "from", netip.Addr{}, "move nothing, and tell this node that the server at this `IP` address is now at --address")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "check the address and list the steps, but change nothing")
 	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
 	output := outputFlag(command)
@@ -42,7 +43,9 @@ and the API server. Move one master at a time. It is safe to repeat.`,
 			return blameInput(err)
 		}
 		text := fmt.Sprintf("%s is at %s and safe to reboot.\n", result.Node, result.Address)
-		if len(result.Roles) > 0 {
+		if options.From.IsValid() {
+			text = fmt.Sprintf("%s now looks for that server at %s.\n", result.Node, options.Address)
+		} else if len(result.Roles) > 0 {
 			text += fmt.Sprintf("  to replace a kubeconfig that names the old address: bootstrap kubeconfig\n"+
 				"  on each node that knew no other master: bootstrap join %s\n", result.Address)
 		}

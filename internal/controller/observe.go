@@ -134,7 +134,9 @@ func etcdEndpoints(c membership.Cluster) []string {
 		}
 	}
 	for _, n := range c.Nodes {
-		if len(c.Servers) == 0 && n.Address.IsValid() && roster.Runs(n.Roles, component.Etcd) {
+		// A record is ahead of the roster when its node has moved.
+		server := roster.Find(c.Servers, n.Name)
+		if n.Address.IsValid() && (len(c.Servers) == 0 && roster.Runs(n.Roles, component.Etcd) || server != nil && server.Member != nil) {
 			addresses = append(addresses, n.Address)
 		}
 	}

@@ -3,10 +3,12 @@ package membership
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/roster"
 )
 
@@ -87,8 +89,21 @@ func (c Cluster) canSpare(s roster.Server, m Member, cannot string) *Refusal {
 		return c.shortOfVoters(s.Name, fmt.Sprintf("%s: etcd would have %s", cannot, after))
 	case !now.quorate():
 		return c.shortOfVoters(s.Name, fmt.Sprintf("%s: etcd has %s, too few to agree to it", cannot, now))
+	case c.DedicatedEtcd && !c.isFoundWithout(m):
+		return &Refusal{Node: s.Name, Reason: cannot + " yet: no API server that serves has another healthy voter on its list"}
 	}
 	return nil
+}
+
+// isFoundWithout reports whether an API server would still reach etcd, as it must for any list ever to be renewed.
+// Where etcd is stacked, some voter has one beside it.
+func (c Cluster) isFoundWithout(gone Member) bool {
+	return slices.ContainsFunc(c.Nodes, func(n Node) bool {
+		listed := strings.Split(n.Progress.Voters, ",")
+		return n.ServesAPI && runsAPI(c.wanted(n)) && slices.ContainsFunc(c.Members, func(m Member) bool {
+			return m.ID != gone.ID && m.Healthy && !m.Learner && slices.Contains(listed, netip.AddrPortFrom(m.Address, layout.EtcdClientPort).String())
+		})
+	})
 }
 
 func (c Cluster) unknown(s roster.Server, cannot string) *Refusal {

@@ -10,7 +10,7 @@ import (
 
 // dedicate makes a master a node with only the etcd role.
 func dedicate(c *Cluster, nodes ...int) {
-	c.DedicatedEtcd = true
+	c.DedicatedEtcd, c.Nodes[0].Progress.Voters = true, "192.0.2.1:2379,192.0.2.2:2379,192.0.2.3:2379"
 	for _, i := range nodes {
 		c.Nodes[i-1].Roles, c.Servers[i-1].Roles = []roster.Role{roster.Etcd}, []roster.Role{roster.Etcd}
 	}
@@ -45,18 +45,21 @@ func TestShapes(t *testing.T) {
 		change        func(*Cluster)
 		step, pending string
 	}{
-		"a slip of the placement moves nothing": {3, func(c *Cluster) { c.DedicatedEtcd = true }, "", "no node with the etcd role has a healthy voter"},
-		"nor does a slip to external":           {3, func(c *Cluster) { c.ExternalEtcd = true }, "", "no member of the external etcd"},
-		"the only master sheds":                 {2, func(c *Cluster) { dedicate(c, 2) }, shedding, ""},
-		"but not onto a silent node":            {3, func(c *Cluster) { dedicate(c, 3); kill(c, 3) }, "", "has a healthy voter"},
-		"nor before the others have a vote":     {2, func(c *Cluster) { dedicate(c, 2); enlist(c, 3); dedicate(c, 3) }, "adding n3 to etcd as a learner", "n1 waits for n3 to get its vote"},
-		"leadership moves first":                {2, func(c *Cluster) { dedicate(c, 2); c.Servers[0].Shedding = true }, "moving etcd's leadership from n1 to n2", ""},
-		"one sheds at a time":                   {3, func(c *Cluster) { dedicate(c, 3); c.Servers[1].Shedding = true }, "removing the etcd member of n2", "n1 waits for its turn"},
-		"a move is taken back":                  {2, func(c *Cluster) { c.Servers[0].Shedding = true }, "putting n1 back on the proxies' lists", ""},
-		"a loan lasts":                          {2, func(c *Cluster) { dedicate(c, 2); lend(c); c.EtcdNodes = 3 }, "", ""},
-		"until the declared nodes vote":         {2, func(c *Cluster) { dedicate(c, 2); lend(c); c.EtcdNodes = 1 }, "ending the etcd role that n1 had for the cluster's start", ""},
-		"members wait for the API servers":      {1, func(c *Cluster) { goExternal(c, false) }, "", "API server of n1 has yet to prove itself"},
-		"and then go":                           {1, func(c *Cluster) { goExternal(c, true) }, shedding, ""},
+		"a slip of the placement moves nothing":  {3, func(c *Cluster) { c.DedicatedEtcd = true }, "", "no node with the etcd role has a healthy voter"},
+		"nor does a slip to external":            {3, func(c *Cluster) { c.ExternalEtcd = true }, "", "no member of the external etcd"},
+		"the only master sheds":                  {2, func(c *Cluster) { dedicate(c, 2) }, shedding, ""},
+		"but not onto a silent node":             {3, func(c *Cluster) { dedicate(c, 3); kill(c, 3) }, "", "has a healthy voter"},
+		"nor before the others have a vote":      {2, func(c *Cluster) { dedicate(c, 2); enlist(c, 3); dedicate(c, 3) }, "adding n3 to etcd as a learner", "n1 waits for n3 to get its vote"},
+		"nor while they are down":                {2, func(c *Cluster) { dedicate(c, 2); enlist(c, 3); dedicate(c, 3); c.Nodes[2].Down = true }, "", "node remove n3"},
+		"or silent":                              {4, func(c *Cluster) { dedicate(c, 2, 3, 4); kill(c, 4) }, "", "n4, which is to keep"},
+		"nor before an API server knows of them": {2, func(c *Cluster) { dedicate(c, 2); c.Nodes[0].Progress.Voters = "192.0.2.1:2379" }, "", "another healthy voter on its list"},
+		"leadership moves first":                 {2, func(c *Cluster) { dedicate(c, 2); c.Servers[0].Shedding = true }, "moving etcd's leadership from n1 to n2", ""},
+		"one sheds at a time":                    {3, func(c *Cluster) { dedicate(c, 3); c.Servers[1].Shedding = true }, "removing the etcd member of n2", "n1 waits for its turn"},
+		"a move is taken back":                   {2, func(c *Cluster) { c.Servers[0].Shedding = true }, "putting n1 back on the proxies' lists", ""},
+		"a loan lasts":                           {2, func(c *Cluster) { dedicate(c, 2); lend(c); c.EtcdNodes = 3 }, "", ""},
+		"until the declared nodes vote":          {2, func(c *Cluster) { dedicate(c, 2); lend(c); c.EtcdNodes = 1 }, "ending the etcd role that n1 had for the cluster's start", ""},
+		"members wait for the API servers":       {1, func(c *Cluster) { goExternal(c, false) }, "", "API server of n1 has yet to prove itself"},
+		"and then go":                            {1, func(c *Cluster) { goExternal(c, true) }, shedding, ""},
 
 		"Events are settled":             {3, withEvents, "", ""},
 		"they begin with one member":     {3, func(c *Cluster) { c.Events = true }, founding, ""},

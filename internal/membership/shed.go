@@ -23,6 +23,11 @@ func (c Cluster) shed(s roster.Server, n Node) verdict {
 		return c.removeMember(s, m)
 	case other != "":
 		return waitFor(s.Name, "its turn to give up its etcd member, after %s", other)
+	case newcomer != "" && c.node(newcomer).isDead():
+		return refuse(&Refusal{
+			Node: s.Name, Remedy: removeCommand(newcomer),
+			Reason: fmt.Sprintf("%s keeps its etcd member, since %s is down and has no vote yet\n  bring it back, or remove it", s.Name, newcomer),
+		})
 	case newcomer != "":
 		return waitFor(s.Name, "%s to get its vote, before it gives up its own", newcomer)
 	}
@@ -30,11 +35,11 @@ func (c Cluster) shed(s roster.Server, n Node) verdict {
 	return c.write(s, "taking the etcd member of "+s.Name+" off the proxies' lists")
 }
 
-// newcomer names a living server that is on its way to a vote, or returns "".
+// newcomer names a server that is on its way to a vote, or returns "".
 func (c Cluster) newcomer() string {
 	for _, s := range c.Servers {
 		n, m := c.node(s.Name), c.memberOf(s)
-		if c.needsMember(c.wanted(n)) && !n.isDead() && (m == nil || m.Learner) {
+		if c.needsMember(c.wanted(n)) && (m == nil || m.Learner) {
 			return s.Name
 		}
 	}
@@ -52,6 +57,11 @@ func (c Cluster) canShed(s roster.Server, m Member) *Refusal {
 		return &Refusal{Node: s.Name, Reason: cannot + ": no member of the external etcd is a healthy voter of this one", Remedy: statusCommand}
 	case !heirs:
 		return &Refusal{Node: s.Name, Reason: cannot + ": no node with the etcd role has a healthy voter", Remedy: promoteEtcdCommand}
+	}
+	for _, other := range c.Members {
+		if !other.Healthy && !other.Learner && c.stays(other) {
+			return &Refusal{Node: s.Name, Reason: fmt.Sprintf("%s: %s, which is to keep its own, is not healthy", cannot, c.nameOf(other)), Remedy: statusCommand}
+		}
 	}
 	for _, other := range c.Servers {
 		if c.ExternalEtcd && runsAPI(other.Roles) && !c.node(other.Name).Progress.External {

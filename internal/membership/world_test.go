@@ -226,10 +226,11 @@ func (w *world) follow(m *machine) {
 	w.startLearner(m)
 	runs := m.state.Runs(component.Etcd) && m.data
 	w.startEvents(m)
+	_, voters := roster.Endpoints(w.Servers)
 	events := m.state.Runs(component.Events) && m.eventsData != ""
 	o := role.Observed{
 		Node: m.state, Servers: w.Servers, HoldsKeys: m.keys, Boots: m.state.IsServer(),
-		Etcd: role.Member{HasData: m.data, Runs: runs, Boots: runs}, Events: role.Member{HasData: m.eventsData != "", Runs: events, Boots: events},
+		Etcd: role.Member{HasData: m.data, Runs: runs, Boots: runs}, Voters: voters, Events: role.Member{HasData: m.eventsData != "", HasLog: m.eventsData != "", Runs: events, Boots: events},
 	}
 	switch step := role.Next(o); step.Action {
 	case role.Wait:

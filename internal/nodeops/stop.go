@@ -52,7 +52,7 @@ func canStop(c status.Cluster, name string) *membership.Refusal {
 	if refusal := membership.CanStop(c.Membership(), name); refusal != nil {
 		return refusal
 	}
-	if turn := c.Turns.Holder; turn != nil && turn.Node != name && answers(c, turn.Node) &&
+	if turn := c.Turns.Among(c.Servers).Holder; turn != nil && turn.Node != name && answers(c, turn.Node) &&
 		roster.Find(c.Servers, turn.Node) != nil && roster.Find(c.Servers, name) != nil {
 		return &membership.Refusal{Node: name, Reason: fmt.Sprintf("%s on %s is changing hands; ask again when that is done", turn.Component, turn.Node)}
 	}

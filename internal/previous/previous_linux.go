@@ -65,6 +65,8 @@ func (r Recovery) Check(ctx context.Context) (Swap, error) {
 		return swap, fmt.Errorf("the checkpoint of revision %s cannot be read, so it is unknown whether %s is of the same minor version", swap.Withdrawn, swap.Restored)
 	case !checkpoint.SameMinor(r.Component, later, pod):
 		return swap, fmt.Errorf("revision %s is of another minor version than %s, and might not understand the data that has been written since", swap.Restored, swap.Withdrawn)
+	case r.Component == component.APIServer && checkpoint.UsesExternalEtcd(later) && !checkpoint.UsesExternalEtcd(pod):
+		return swap, fmt.Errorf("revision %s is from before the move to an external etcd, and its members are gone\n  if the API is down, look at the external etcd", swap.Restored)
 	}
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if present, err := r.HasImage(ctx, container.Image); err != nil {

@@ -1,6 +1,8 @@
 package role
 
 import (
+	"strings"
+
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/roster"
@@ -62,7 +64,7 @@ func LostEvents(o Observed) uint64 {
 	listed, mine := listedEvents(o), o.Node.Events
 	switch {
 	case listed == nil:
-	case mine == nil && listed.InitialCluster == "", mine != nil && isListed(*mine, listed) && mine.HasRun && !o.Events.HasData:
+	case mine == nil && listed.InitialCluster == "", mine != nil && isListed(*mine, listed) && mine.HasRun && !o.Events.HasLog:
 		return listed.ID
 	}
 	return 0
@@ -72,6 +74,6 @@ func LostEvents(o Observed) uint64 {
 func Progress(o Observed, step Step) roster.Progress {
 	return roster.Progress{
 		Member: Acknowledged(o.Node, component.Etcd), Events: Acknowledged(o.Node, component.Events), EventsLost: LostEvents(o),
-		Boots: o.Boots, External: o.External, Problem: step.Problem,
+		Voters: strings.Join(o.Voters, ","), Boots: o.Boots, External: o.External, Problem: step.Problem,
 	}
 }

@@ -21,6 +21,8 @@ type Observed struct {
 	Etcd, Events Member
 	// Boots says that each component that the node runs has a proven checkpoint. The etcd for Events does not count.
 	Boots bool
+	// Voters is the proxy's list, as it is on disk.
+	Voters []string
 	// External says that the API server's proven checkpoint uses an etcd that is not behind the proxy.
 	External bool
 }
@@ -29,6 +31,8 @@ type Observed struct {
 type Member struct {
 	// HasData says that the directory holds a member's files, and Runs that a program has them open.
 	HasData, Runs bool
+	// HasLog says that its log is among those files.
+	HasLog bool
 	// Boots says that it is ready, and has a proven checkpoint that would start it after a power cut.
 	Boots bool
 }
@@ -100,7 +104,7 @@ func nextOfRole(o Observed) Step {
 	case entry.Phase == roster.Leaving || len(entry.Roles) == 0 || slices.ContainsFunc(entry.Roles, isUnknown):
 		return Step{}
 	case !node.IsServer() && len(entry.Sealed) == 0:
-		return Step{Problem: "it is listed as a server, but has no keys; " + again(node)}
+		return Step{Problem: "it is listed as a server, but has no keys; " + again(*entry)}
 	case !node.IsServer():
 		node.Components = componentsOf(entry.Roles)
 		return Step{Action: Unseal, Node: node, Why: "installing the cluster's keys"}
@@ -125,7 +129,7 @@ func takeMember(o Observed, entry roster.Server) Step {
 	case member == nil || entry.Address != node.Address:
 		return Step{}
 	case member.Voter || member.InitialCluster == "":
-		return Step{Problem: "its etcd member has run before, and the log is not here; " + again(node)}
+		return Step{Problem: "its etcd member has run before, and the log is not here; " + again(entry)}
 	}
 	node.Etcd = &nodestate.Member{ID: member.ID, InitialCluster: member.InitialCluster}
 	return Step{Action: Record, Node: node, Why: "starting an etcd learner"}
@@ -195,6 +199,12 @@ func differs(node nodestate.Node, roles []roster.Role) bool {
 	return len(dropped(node, wanted))+len(dropped(wanted, node)) > 0
 }
 
-func again(node nodestate.Node) string {
-	return fmt.Sprintf("run: bootstrap node demote %[1]s --yes && bootstrap node promote %[1]s", node.Name)
+func again(entry roster.Server) string {
+	command := "run: bootstrap node demote " + entry.Name + " --yes"
+	for _, role := range entry.Roles {
+		if command += " && bootstrap node promote " + entry.Name; role != roster.ControlPlane {
+			command += " --role " + role.Word()
+		}
+	}
+	return command
 }

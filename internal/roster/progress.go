@@ -16,6 +16,8 @@ type Progress struct {
 	// Events is the same for the etcd for Events, and EventsLost a member of that whose log the node lacks.
 	Events     uint64 `json:"events,string,omitempty"`
 	EventsLost uint64 `json:"eventsLost,string,omitempty"`
+	// Voters is the list of etcd's voters on the node's disk, with commas between them.
+	Voters string `json:"voters,omitempty"`
 	// External says that the node's API server would boot on an etcd that is not behind the proxy.
 	External bool `json:"external,omitempty"`
 	// Boots says that all that the server runs has a proven checkpoint. No server counts as serving before that.

@@ -37,6 +37,8 @@ type Cluster struct {
 	// MastersTainted says that the stored configuration has controlPlane.schedulable: false.
 	MastersTainted bool
 	roster.Shape
+	// ShapeKnown is false if the cluster has neither stored nor published it.
+	ShapeKnown bool
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
 	DNS       DNS

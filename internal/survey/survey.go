@@ -106,11 +106,13 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 			if err == nil {
 				c.DNS = s.readDNS(ctx, cfg)
 				c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
+				c.ShapeKnown = true
 				return nil
 			}
 		}
 		if published, err := core.ConfigMaps(component.Namespace).Get(ctx, admission.InfoName, metav1.GetOptions{}); err == nil {
-			info, _ := admission.DecodeInfo(published)
+			info, err := admission.DecodeInfo(published)
+			c.ShapeKnown = err == nil
 			c.MastersTainted, c.Shape, c.EtcdNodes = info.TaintedMasters, info.Shape, info.EtcdNodes
 		}
 		return nil

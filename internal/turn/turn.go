@@ -38,7 +38,7 @@ type Record struct {
 // Take returns the record in which it is wanted's turn, or else what has to be waited for.
 // A revision that is proven here is never barred.
 func (r Record) Take(wanted Turn, proven bool, servers []roster.Server) (_ Record, waitingFor string) {
-	r = r.among(servers)
+	r = r.Among(servers)
 	switch barred := r.Bars(wanted, servers); {
 	case barred != "" && !proven:
 		return r, barred
@@ -51,7 +51,7 @@ func (r Record) Take(wanted Turn, proven bool, servers []roster.Server) (_ Recor
 
 // Bars returns what has to be waited for if the revision has failed elsewhere, and not here too.
 func (r Record) Bars(wanted Turn, servers []roster.Server) (waitingFor string) {
-	failed := r.among(servers).Failed
+	failed := r.Among(servers).Failed
 	i := slices.IndexFunc(failed, func(t Turn) bool { return t.Component == wanted.Component && t.Revision == wanted.Revision })
 	if i < 0 || slices.Contains(failed, wanted) {
 		return ""
@@ -77,11 +77,11 @@ func (t Turn) isOf(node string, name component.Name) bool {
 	return t.Node == node && t.Component == name
 }
 
-// among drops the entries of nodes that no longer run the component, and so cannot do that themselves.
-func (r Record) among(servers []roster.Server) Record {
+// Among drops the entries of nodes that no longer run the component, and so cannot do that themselves.
+func (r Record) Among(servers []roster.Server) Record {
 	void := func(t Turn) bool {
 		server := roster.Find(servers, t.Node)
-		shed := server != nil && t.Component == component.Etcd && server.Member == nil && roster.HaveMembers(servers)
+		shed := server != nil && t.Component == component.Etcd && server.Member == nil
 		return server == nil || shed || !roster.Runs(server.Roles, t.Component)
 	}
 	if r.Holder != nil && void(*r.Holder) {

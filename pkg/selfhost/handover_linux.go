@@ -20,7 +20,6 @@ import (
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
-	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/survey"
 	"keelson.dev/keelson/pkg/render"
@@ -115,7 +114,7 @@ func (o *operation) ownProblems(ctx context.Context) ([]status.Problem, error) {
 }
 
 func (s *starter) verify(ctx context.Context) error {
-	if err := s.awaitEvents(ctx, placement.Of(s.assets.Config)); err != nil {
+	if err := s.awaitEvents(ctx, s.shape(ctx)); err != nil {
 		return err
 	}
 	if err := s.verifyNode(ctx, s.RequiredPods); err != nil || s.assets.Config.Server() != "" {

@@ -12,8 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/internal/admission"
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
+	"keelson.dev/keelson/internal/placement"
+	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/pkg/render"
 )
 
@@ -34,6 +38,9 @@ func (s *starter) applyManifests(ctx context.Context) error {
 	// The label comes first: a DaemonSet that finds no node looks again only later.
 	if err := s.enrol(ctx); err != nil {
 		return err
+	}
+	if !s.shape(ctx).Events {
+		s.objects = slices.DeleteFunc(s.objects, func(o manifest.Object) bool { return filepath.Base(o.File) == string(component.Events)+".yaml" })
 	}
 	manifest.Sort(s.objects)
 	bare := *s.assets.Config
@@ -71,6 +78,16 @@ func (s *starter) applyManifests(ctx context.Context) error {
 		})
 		return waitingFor, fatal
 	})
+}
+
+// shape prefers what a finished cluster publishes, since the asset directory may be older.
+func (s *starter) shape(ctx context.Context) roster.Shape {
+	if published, err := s.configMap(ctx, admission.InfoName); err == nil && s.finished() {
+		if info, err := admission.DecodeInfo(published); err == nil {
+			return info.Shape
+		}
+	}
+	return placement.Of(s.assets.Config)
 }
 
 // put leaves a finished cluster's objects alone, since they are the operator's by then.

@@ -40,6 +40,8 @@ type JoinOptions struct {
 
 // ReaddressOptions are the inputs of Readdress.
 type ReaddressOptions struct {
+	// From, if valid, is the address that another server has left for Address. Only this node's lists of servers then change.
+	From netip.Addr
 	// Address must be on one of the machine's interfaces already.
 	Address netip.Addr
 	// DryRun, Timeout and Progress are as in Options.

@@ -48,6 +48,10 @@ func Readdress(ctx context.Context, options ReaddressOptions) (Result, error) {
 	}
 	defer end()
 	m := &mover{operation: o, to: options.Address.Unmap()}
+	if options.From.IsValid() {
+		err = m.relist(ctx, options.From.Unmap())
+		return m.result, err
+	}
 	err = m.runSteps(ctx, []step{
 		{"Check the address", m.check},
 		{"Change the node's values and certificates", m.move},
@@ -143,10 +147,15 @@ func (m *mover) awaitKubelet(ctx context.Context) error {
 	if err := m.connect(layout.KubeletKubeconfig); err != nil {
 		return err
 	}
+	advice := "if the masters have moved too, first run: bootstrap join ADDRESS-OF-A-MASTER"
+	if needed := m.relistAdvice(); needed != "" {
+		m.progress.Note(needed)
+		advice = needed
+	}
 	return m.await(ctx, apiPace, func() (string, error) {
 		node, err := m.ownNode(ctx)
 		if err != nil {
-			return fmt.Sprintf("the API: %v\n  if the masters have moved too, first run: bootstrap join ADDRESS-OF-A-MASTER", err), nil
+			return fmt.Sprintf("the API: %v\n  %s", err, advice), nil
 		}
 		if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: m.to.String()}) {
 			if m.settings.CloudProvider != "" {
