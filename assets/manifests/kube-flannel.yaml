@@ -77,14 +77,29 @@ spec:
         - name: kube-flannel
           image: {{quote .Images.Flannel}}
           imagePullPolicy: IfNotPresent
+          {{- $dualStack := and .PodCIDRv4 .PodCIDRv6}}
+          {{- if $dualStack}}
+          # Given one address, flannel would take the interface's newest of the other family, which may not last.
+          command:
+            - /bin/sh
+            - -c
+            - |
+              for address in ${NODE_ADDRESSES%,*} ${NODE_ADDRESSES#*,}; do
+                case $address in *:*) v6=$address;; *) v4=$address;; esac
+              done
+              exec "$0" ${v4:+--iface=$v4} ${v6:+--public-ipv6=$v6} "$@"
+            - /opt/bin/flanneld
+          {{- else}}
           command: [/opt/bin/flanneld]
+          {{- end}}
           args:
             - --kube-subnet-mgr
             - --ip-masq
+            {{- if not $dualStack}}
             - --iface=$(NODE_ADDRESS)
             {{- if .IPv6First}}
-            # With both families, flannel finds the interface of an IPv6 address only by this flag.
             - --public-ipv6=$(NODE_ADDRESS)
+            {{- end}}
             {{- end}}
           env:
             - {name: KUBERNETES_SERVICE_HOST, value: 127.0.0.1}
@@ -93,6 +108,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NODE_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            {{- if $dualStack}}
+            - name: NODE_ADDRESSES
+              valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
+            {{- end}}
           securityContext:
             capabilities: {add: [NET_ADMIN, NET_RAW]}
           resources:

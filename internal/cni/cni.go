@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,8 +20,11 @@ import (
 	"keelson.dev/keelson/internal/wake"
 )
 
-// vxlanOverhead is what flannel takes off the interface's MTU for its own device.
-const vxlanOverhead = 50
+// What VXLAN adds to a pod's packet. flannel carries each family's packets in that same family.
+const (
+	vxlanOverhead  = 50
+	vxlan6Overhead = 70
+)
 
 type network struct {
 	CNIVersion string   `json:"cniVersion"`
@@ -53,11 +57,15 @@ type subnet struct {
 func Config(podCIDRs []string, mtu int) ([]byte, error) {
 	// Leases go under /run. On disk, each power cut would leak the addresses of the pods that it ended.
 	addresses := ipam{Type: "host-local", DataDir: layout.Run + "/ipam"}
+	overhead := vxlanOverhead
 	for _, cidr := range podCIDRs {
+		if strings.Contains(cidr, ":") {
+			overhead = vxlan6Overhead
+		}
 		addresses.Ranges = append(addresses.Ranges, []subnet{{cidr}})
 	}
 	return json.MarshalIndent(network{CNIVersion: "0.4.0", Name: "keelson", Plugins: []plugin{
-		{Type: "bridge", Bridge: "cni0", IsDefaultGateway: true, HairpinMode: true, ForceAddress: true, MTU: mtu - vxlanOverhead, IPAM: addresses},
+		{Type: "bridge", Bridge: "cni0", IsDefaultGateway: true, HairpinMode: true, ForceAddress: true, MTU: mtu - overhead, IPAM: addresses},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 }
