@@ -104,6 +104,18 @@ func DeleteInterface(name string) error {
 	return nil
 }
 
+// DeleteRoutes removes the main table's routes that carry a routing protocol's number.
+func DeleteRoutes(protocol int) error {
+	routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: netlink.RouteProtocol(protocol)}, netlink.RT_FILTER_PROTOCOL)
+	errs := []error{err}
+	for _, route := range routes {
+		if err := netlink.RouteDel(&route); err != nil && !errors.Is(err, unix.ESRCH) {
+			errs = append(errs, fmt.Errorf("delete the route to %s: %w", route.Dst, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
 func toAddr(ip net.IP) netip.Addr {
 	address, _ := netip.AddrFromSlice(ip)
 	return address.Unmap()

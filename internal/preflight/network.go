@@ -11,14 +11,14 @@ import (
 )
 
 // ownProcesses are the cluster's programs as the kernel names them, in at most 15 characters.
-var ownProcesses = []string{"baton", "bootstrap", "checkpointer", "controller", "proxy", "etcd", "kube-apiserver", "kube-controller", "kube-scheduler", "kube-proxy", "kubelet"}
+var ownProcesses = []string{"baton", "bootstrap", "checkpointer", "controller", "proxy", "etcd", "kube-apiserver", "kube-controller", "kube-scheduler", "kube-proxy", "kubelet", "calico-node", "calico"}
 
 func judgePorts(f Facts, w Want) Finding {
 	if f.Listeners == nil {
 		return say(Warning, "cannot tell which ports are taken")
 	}
 	var taken, fix []string
-	for _, port := range w.Ports {
+	for _, port := range w.ports() {
 		process, listening := f.Listeners[port.Number]
 		name, _, _ := strings.Cut(process, " (")
 		switch {
@@ -67,6 +67,30 @@ func judgeRoutes(f Facts, w Want) Finding {
 	return result
 }
 
+// judgeFamilies asks for both families on the node's own interface, since flannel can use only one.
+func judgeFamilies(f Facts, w Want) Finding {
+	if f.Network == nil {
+		return say(Warning, "cannot read the host's addresses")
+	}
+	if len(w.PodRanges) < 2 {
+		return say(OK, "the cluster has one address family")
+	}
+	own, err := f.Network.Choose(w.Address, "", w.PodRanges[0].Addr().Is6())
+	if err != nil {
+		return say(Warning, "cannot tell which interface the node will use, and it needs an address of each family")
+	}
+	other, err := f.Network.Choose(netip.Addr{}, own.Interface, !own.Address.Is6())
+	if err == nil {
+		return say(OK, "%s has %s and %s", own.Interface, own.Address, other.Address)
+	}
+	elsewhere := slices.ContainsFunc(own.Others, func(a netip.Addr) bool { return a.Is6() != own.Address.Is6() })
+	if elsewhere && !w.flannel() {
+		return say(Warning, "%s has only the family of %s, so the node takes its other address from another interface", own.Interface, own.Address)
+	}
+	return say(Failure, "the cluster has both address families, and %s has a lasting address only in that of %s", own.Interface, own.Address).fix(
+		"# give " + own.Interface + " an address of the other family, or choose another interface with --interface")
+}
+
 const resolvConf = "/etc/resolv.conf"
 
 // upstreamResolvConfs are where systemd-resolved and NetworkManager list the servers behind their stubs.
@@ -109,7 +133,6 @@ func judgeProxy(f Facts, w Want) Finding {
 		direct = append(direct, prefix.String())
 	}
 	noProxy := strings.Join(direct, ",")
-	listed := strings.Split(strings.ReplaceAll(f.Runtime.Proxy.NoProxy, " ", ""), ",")
 	switch {
 	case f.Runtime.Name == "":
 		return say(Warning, needsRuntime)
@@ -118,11 +141,6 @@ func judgeProxy(f Facts, w Want) Finding {
 			"mkdir -p "+parentOf(dropIn),
 			fmt.Sprintf(`printf '[Service]\nEnvironment="HTTPS_PROXY=%%s" "NO_PROXY=%s"\n' "$(echo "${HTTPS_PROXY:-$https_proxy}" | sed 's/%%/%%%%/g')" > %s`, noProxy, dropIn),
 			"systemctl daemon-reload && systemctl restart containerd")
-	// Calico's plug-in calls the API's Service address, with containerd's environment.
-	case f.Runtime.Proxy.Set && (w.Provider == "calico" || w.Provider == "canal") &&
-		slices.ContainsFunc(w.ServiceRanges, func(p netip.Prefix) bool { return !slices.Contains(listed, p.String()) }):
-		return say(Warning, "the CNI plug-in would reach the API through containerd's HTTPS_PROXY").fix(
-			"systemctl edit containerd   # add "+noProxy+" to NO_PROXY", "systemctl restart containerd")
 	case f.Kubelet.Proxy.Set:
 		return say(Handled, "the kubelet has HTTPS_PROXY; start unsets it, since the kubelet talks only to the cluster")
 	case f.Runtime.Proxy.Set:

@@ -4,6 +4,7 @@ package preflight
 import (
 	"cmp"
 	"net/netip"
+	"path"
 	"slices"
 
 	"keelson.dev/keelson/internal/component"
@@ -81,6 +82,27 @@ func (w Want) vxlan() bool { return w.Provider != "none" }
 
 // bridge reports whether pods hang on a bridge that Keelson configures.
 func (w Want) bridge() bool { return w.Provider == "flannel" }
+
+// flannel reports whether flannel routes pods' traffic.
+func (w Want) flannel() bool { return w.Provider == "flannel" || w.Provider == "canal" }
+
+func (w Want) calico() bool { return w.Provider == "calico" || w.Provider == "canal" }
+
+// cniConfig returns the file that the provider writes for containerd.
+func (w Want) cniConfig() string {
+	if w.calico() {
+		return path.Join(path.Dir(layout.CNIConfig), "10-"+w.Provider+".conflist")
+	}
+	return layout.CNIConfig
+}
+
+// ports adds the provider's to the node's own.
+func (w Want) ports() []Port {
+	if w.calico() {
+		return append(slices.Clip(w.Ports), Port{9099, "Calico's health check", false})
+	}
+	return w.Ports
+}
 
 func (w Want) modules() []string {
 	modules := []string{"overlay", "br_netfilter", "nf_tables"}

@@ -24,6 +24,7 @@ func (r usedRange) describe(p *parser) string {
 func (p *parser) checkNetwork() {
 	p.clean("network.provider", (*string)(&p.Network.Provider), oneOf(Flannel, Calico, Canal, NoNetwork))
 	p.clean("network.interface", &p.Network.Interface, interfaceName)
+	p.checkNetworkManifest()
 	before := len(p.problems)
 	pods := p.checkRanges("network.podCIDRs", "pod", p.Network.PodCIDRs)
 	services := p.checkRanges("network.serviceCIDRs", "Service", p.Network.ServiceCIDRs)
