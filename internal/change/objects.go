@@ -53,7 +53,7 @@ func objectsOf(cfg *config.Cluster, build string) ([]object, error) {
 	for i, one := range parsed {
 		replaceValues(one.Object["spec"], pins)
 		addon := slices.ContainsFunc(cfg.Addons.Loaded, func(m config.Manifest) bool { return m.Name == one.File })
-		objects[i] = object{one, secret[one.File], addon}
+		objects[i] = object{one, secret[one.File], addon || isVendors(cfg, one.File)}
 	}
 	return objects, nil
 }

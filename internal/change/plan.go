@@ -102,6 +102,7 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	} else if cluster.ShapeKnown && !sameShape(cluster.Shape, placement.Of(wanted)) {
 		p.refuse("etcd's shape cannot change while the stored configuration is lost; first apply a file with the etcd.placement and etcd.events that the cluster has")
 	}
+	p.planNetwork(running)
 	build := buildOf(cluster)
 	if build != version.Version {
 		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))

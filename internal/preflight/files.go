@@ -49,7 +49,7 @@ func (h files) observe(f *Facts, w Want) {
 	f.ModulesFile, f.SysctlFile = h.text(ModulesFile), h.text(SysctlFile)
 	f.CNI = h.cni(f.Runtime.CNIBinDirs)
 	f.Resolvers = h.resolvers()
-	f.Listeners = h.listeners(w.Ports)
+	f.Listeners = h.listeners(w.ports())
 	f.Leftovers = h.leftovers(w)
 	f.Runtime.Proxy = parseProxy(strings.Split(h.text(fmt.Sprintf("/proc/%d/environ", f.Runtime.Unit.PID)), "\x00"))
 	f.Kubelet.Proxy = parseProxy(slices.Concat(f.Kubelet.Unit.Environment, strings.Fields(h.text("/etc/default/kubelet")+"\n"+h.text("/etc/sysconfig/kubelet"))))

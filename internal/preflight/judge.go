@@ -33,6 +33,7 @@ var checks = []struct {
 	{"leftovers", judgeLeftovers},
 	{"ports", judgePorts},
 	{"routes", judgeRoutes},
+	{"families", judgeFamilies},
 	{"resolver", judgeResolver},
 	{"firewall", judgeFirewall},
 	{"proxy", judgeProxy},
@@ -134,7 +135,7 @@ func judgeLeftovers(f Facts, w Want) Finding {
 	if f.Network != nil {
 		for _, name := range f.Network.Interfaces {
 			// Either would keep the address range of the cluster that made it.
-			if w.bridge() && (name == "cni0" || strings.HasPrefix(name, "flannel")) {
+			if w.bridge() && name == "cni0" || w.flannel() && strings.HasPrefix(name, "flannel") {
 				found = append(found, "the interface "+name)
 			}
 		}

@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
-	"keelson.dev/keelson/internal/layout"
 )
 
 // packagedPluginDirs are where upstream's, Debian's and Rocky's packages put the CNI plug-ins.
@@ -116,9 +115,9 @@ func judgePlugins(f Facts, w Want) Finding {
 }
 
 func judgeCNIConfig(f Facts, w Want) Finding {
-	dir, own := path.Split(layout.CNIConfig)
+	dir, own := path.Split(w.cniConfig())
 	switch {
-	case w.Provider != "" && !w.bridge():
+	case w.Provider != "" && !w.bridge() && !w.calico():
 		return say(OK, "the network provider %s leaves it to others", w.Provider)
 	case f.Runtime.CNIConfDir != "" && path.Clean(f.Runtime.CNIConfDir) != path.Clean(dir):
 		return say(Failure, "containerd reads its CNI configuration from %s, and Keelson writes it to %s", f.Runtime.CNIConfDir, dir).fix(

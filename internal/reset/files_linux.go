@@ -42,7 +42,7 @@ var targets = []string{
 
 func (r *run) removeFiles(root layout.Root) error {
 	errs := []error{r.removeLinkedManifests(root)}
-	for _, target := range targets {
+	for _, target := range slices.Concat(targets, calicoFiles) {
 		// An interrupted write leaves a file with a dot before the name, and it may hold a key.
 		found, _ := filepath.Glob(root.Path(target))
 		temporary, _ := filepath.Glob(root.Path(path.Dir(target), "."+path.Base(target)+".[0-9]*"))

@@ -118,7 +118,7 @@ func (r *run) removeImages(ctx context.Context, client *cri.Client) error {
 
 func (r *run) clearNetwork() error {
 	network, err := host.ReadNetwork()
-	errs := []error{err}
+	errs := []error{err, r.clearCalico(network)}
 	for _, name := range network.Interfaces {
 		if name == "cni0" || strings.HasPrefix(name, "flannel") {
 			errs = append(errs, r.do("delete the interface "+name, func() error { return host.DeleteInterface(name) }))

@@ -204,7 +204,7 @@ func (c Cluster) warnings() []Problem {
 		}
 	}
 	for _, set := range c.DaemonSets {
-		if set.Name == "kube-proxy" || set.Name == "kube-flannel" {
+		if slices.Contains([]string{"kube-proxy", "kube-flannel", "calico-node", "canal"}, set.Name) {
 			short(set.Name, set.Name, set.Status.NumberReady, set.Status.DesiredNumberScheduled)
 		}
 	}

@@ -33,6 +33,7 @@ func (c *Cluster) Marshal() ([]byte, error) {
 func (c *Cluster) Stored() *Cluster {
 	stored := *c
 	stored.API.DNS = c.API.DNS.stored()
+	stored.Network = c.Network.stored()
 	stored.Addons.Manifests, stored.Addons.Loaded = nil, nil
 	if c.Etcd.External != nil {
 		stored.Etcd.External = &ExternalEtcd{Endpoints: c.Etcd.External.Endpoints}

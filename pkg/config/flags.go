@@ -25,6 +25,7 @@ type Flags struct {
 	CloudProvider       string
 	NetworkProvider     string
 	ClusterName         string
+	NetworkManifest     string
 }
 
 func (p *parser) override(f Flags) {
@@ -36,6 +37,11 @@ func (p *parser) override(f Flags) {
 	}
 	if p.takes("network.provider", "--network-provider", f.NetworkProvider) {
 		p.Network.Provider = NetworkProvider(strings.TrimPrefix(f.NetworkProvider, "experimental-"))
+	}
+	if p.takes("network.manifest", "--network-manifest", f.NetworkManifest) {
+		if p.Network.Manifest = f.NetworkManifest; !strings.Contains(f.NetworkManifest, "://") {
+			p.Network.Manifest = absolute(f.NetworkManifest)
+		}
 	}
 	if p.takes("network.podCIDRs", "--pod-cidr", f.PodCIDR) {
 		p.Network.PodCIDRs = flagList(p, "network.podCIDRs", f.PodCIDR, parseRange)

@@ -56,6 +56,12 @@ type Network struct {
 	ServiceCIDRs []netip.Prefix  `json:"serviceCIDRs"`
 	Provider     NetworkProvider `json:"provider"`
 	Interface    string          `json:"interface,omitzero"`
+	// Manifest is a local file with Calico's published manifest, for the providers calico and canal.
+	Manifest string `json:"manifest,omitzero"`
+	// ManifestDigest stands in for it in the configuration that the cluster stores.
+	ManifestDigest string `json:"manifestDigest,omitzero"`
+	// Loaded holds what Parse found in Manifest.
+	Loaded *Manifest `json:"-"`
 }
 
 // NetworkProvider names the pod network's add-on.

@@ -66,6 +66,11 @@ func Manifests(cfg *config.Cluster) ([]File, error) {
 		}
 		files = append(files, own...)
 	}
+	network, err := networkFiles(cfg)
+	if err != nil {
+		return nil, err
+	}
+	files = append(files, network...)
 	for _, addon := range cfg.Addons.Loaded {
 		files = append(files, File{Name: addon.Name, Data: addon.Data, Secret: addon.Sensitive})
 	}

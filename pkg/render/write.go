@@ -119,6 +119,11 @@ func publicFiles(cfg *config.Cluster) ([]File, error) {
 	if problems := absentSecrets(cfg); len(problems) > 0 {
 		return nil, problems
 	}
+	source, err := networkSource(cfg)
+	if err != nil {
+		return nil, err
+	}
+	files = append(files, source...)
 	pods, err := TemporaryPods(cfg)
 	if err != nil {
 		return nil, err
@@ -168,6 +173,9 @@ func absentSecrets(cfg *config.Cluster) config.Problems {
 // selfContained returns the configuration with its local paths leading to the copies in the asset directory.
 func selfContained(cfg *config.Cluster) *config.Cluster {
 	own := *cfg
+	if cfg.Network.Loaded != nil {
+		own.Network.Manifest = NetworkManifestFile
+	}
 	own.Addons.Manifests = nil
 	for _, addon := range cfg.Addons.Loaded {
 		own.Addons.Manifests = append(own.Addons.Manifests, path.Join(ManifestsDir, addon.Name))

@@ -92,10 +92,12 @@ func (m *mover) check(context.Context) (err error) {
 		return err
 	}
 	m.from, m.node.Address, m.node.OtherAddresses = m.node.Address, m.to, choice.Others
-	m.moved = m.from == m.to && slices.Index(m.settings.Addresses, m.to) == 0
 	m.result.Node, m.result.Address = m.node.Name, m.to
 	m.progress.Note(fmt.Sprintf("node %s, from %s to %s on %s", m.node.Name, m.from, m.to, choice.Interface))
-	m.settings.Addresses, err = kubeletAddresses(m.node, len(m.settings.Addresses) > 1)
+	addresses, err := kubeletAddresses(m.node, len(m.settings.Addresses) > 1)
+	// It may be only the address of the other family that has changed.
+	m.moved = m.from == m.to && slices.Equal(m.settings.Addresses, addresses)
+	m.settings.Addresses = addresses
 	return err
 }
 
@@ -182,7 +184,7 @@ func (m *mover) replacePods(ctx context.Context) error {
 			return "the runtime: " + err.Error(), nil
 		}
 		for _, pod := range pods {
-			if !pod.Ready || pod.Created.After(dropIn.ModTime()) || !isOneOf(pod, config.ComponentKubeProxy, config.ComponentFlannel, component.Controller) {
+			if !pod.Ready || pod.Created.After(dropIn.ModTime()) || !isOneOf(pod, config.ComponentKubeProxy, config.ComponentFlannel, "calico-node", "canal", component.Controller) {
 				continue
 			}
 			err := m.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})
@@ -223,7 +225,7 @@ func (m *mover) verify(ctx context.Context) error {
 		return err
 	}
 	if err := m.awaitStanding(ctx, func(s standing) (string, error) {
-		if m.info.Provider == string(config.Flannel) && !flannelAnnounces(s.node, m.to) {
+		if (m.info.Provider == string(config.Flannel) || m.info.Provider == string(config.Canal)) && !flannelAnnounces(s.node, m.to) {
 			return "flannel to announce " + m.to.String() + " in the Node's annotations", nil
 		}
 		return "", nil
