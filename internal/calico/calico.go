@@ -3,6 +3,7 @@ package calico
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -50,6 +51,9 @@ const header = "# Fitted to this cluster by Keelson, which will overwrite change
 
 // Fit returns the published manifest with the cluster's values in it. An error completes the sentence "The file …".
 func Fit(published []byte, c Cluster) ([]byte, error) {
+	if bytes.HasPrefix(published, []byte(header)) {
+		return nil, errors.New("has been fitted already; give the original, which an asset directory keeps as network-manifest.yaml")
+	}
 	objects, err := manifest.Parse("the manifest", published)
 	if err != nil {
 		return nil, fmt.Errorf("cannot be read as %w", err)

@@ -122,6 +122,7 @@ func TestWrongManifests(t *testing.T) {
 		{Calico, canal, "is a manifest for canal, and network.provider is calico"},
 		{Canal, calico, "is a manifest for calico, and network.provider is canal"},
 		{Calico, "", "has no DaemonSet kube-system/calico-node"},
+		{Calico, header + calico, "has been fitted already"},
 		{Calico, "404: Not Found", "not a Kubernetes object"},
 		{Canal, edit(calico, "{name: calico-node, namespace", "{name: tigera-operator, namespace"), "operator"},
 		{Calico, edit(calico, "value: kubernetes", "value: etcdv3"), "etcd of its own"},
