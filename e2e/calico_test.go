@@ -11,8 +11,15 @@ import (
 	"strings"
 	"testing"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
+	"keelson.dev/keelson/internal/layout"
 )
 
 // calicoReleases returns the directories in $KEELSON_CALICO. Each holds one release's calico.yaml and canal.yaml.
@@ -146,29 +153,31 @@ func calicoIsConfinedAndReturns(t *testing.T, c *cluster.Cluster, agent string) 
 		return kubeSystem(c, "get", "pods", "-l", "k8s-app="+app, "--field-selector", "spec.nodeName="+node, "-o", "jsonpath={.items[0].metadata.name}")
 	}
 	token := kubeSystem(c, "create", "token", agent, "--bound-object-kind", "Pod", "--bound-object-name", podOn("n2", agent))
-	c.WriteFile("/root/calico.conf", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "c",
-"contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}], "users": [{"name": "u", "user": {"token": %q}}],
-"clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:6444", "certificate-authority": "/etc/kubernetes/pki/ca.crt"}}]}`, token))
-	const (
-		annotate = ` --subresource status --dry-run=server --type merge -p '{"metadata": {"annotations": {"tried": "yes"}}}'`
-		label    = ` --subresource status --dry-run=server --type merge -p '{"metadata": {"labels": {"tried": "yes"}}}'`
-	)
-	peer := c.Kubectl("get", "pods", "-l", "node=n2", "-o", "name")
-	plugin := map[string]string{"canal": "canal", "calico-node": "calico-cni-plugin"}[agent]
-	mint := "-n kube-system create token " + plugin
-	for _, try := range []struct{ command, refusal string }{
-		{"patch node n2" + annotate, ""},
-		{"patch node n1" + annotate, "only the node that it runs on"},
-		{"patch node n2" + label, "may not change a node's labels"},
-		{"patch " + peer + annotate, ""},
-		{"patch " + peer + label, "may not change a pod's labels"},
-		{"-n kube-system patch pod " + podOn("n1", "kube-proxy") + annotate, "on the host's network"},
-		{mint, ""},
-		{mint + " --bound-object-kind Node --bound-object-name n1", "bound to a pod or a node"},
+	credentials := rest.AnonymousClientConfig(c.Credentials(layout.AdminKubeconfig))
+	credentials.BearerToken = token
+	calico, err := corev1client.NewForConfig(c.On("n2").Reach(layout.LocalAPI, credentials))
+	c.Must(err)
+	patch := func(object, field string) error {
+		return calico.RESTClient().Patch(types.MergePatchType).AbsPath("/api/v1", object, "status").Param("dryRun", metav1.DryRunAll).
+			Body(fmt.Appendf(nil, `{"metadata": {%q: {"tried": "yes"}}}`, field)).Do(t.Context()).Error()
+	}
+	mint := func(boundTo *authenticationv1.BoundObjectReference) error {
+		plugin := map[string]string{"canal": "canal", "calico-node": "calico-cni-plugin"}[agent]
+		request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: boundTo}}
+		_, err := calico.ServiceAccounts(metav1.NamespaceSystem).CreateToken(t.Context(), plugin, request, metav1.CreateOptions{})
+		return err
+	}
+	peer := "namespaces/default/pods/" + c.Kubectl("get", "pods", "-l", "node=n2", "-o", "jsonpath={.items[0].metadata.name}")
+	c.Must(errors.Join(patch("nodes/n2", "annotations"), patch(peer, "annotations"), mint(nil)))
+	for refusal, err := range map[string]error{
+		"only the node that it runs on":  patch("nodes/n1", "annotations"),
+		"may not change a node's labels": patch("nodes/n2", "labels"),
+		"may not change a pod's labels":  patch(peer, "labels"),
+		"on the host's network":          patch("namespaces/kube-system/pods/"+podOn("n1", "kube-proxy"), "annotations"),
+		"bound to a pod or a node":       mint(&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: "n1"}),
 	} {
-		result := c.Try("sh", "-c", "kubectl --kubeconfig /root/calico.conf "+try.command+" >/dev/null")
-		if refused := result.Status != 0; refused != (try.refusal != "") || !strings.Contains(result.Stderr, try.refusal) {
-			t.Errorf("want the refusal %q:\n%v", try.refusal, result)
+		if err == nil || !strings.Contains(err.Error(), refusal) {
+			t.Errorf("got %v, want the refusal %q", err, refusal)
 		}
 	}
 	cutAndTalkAgain(t, c, "n1", "n2")

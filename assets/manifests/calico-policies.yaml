@@ -59,7 +59,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [serviceaccounts/token]}
   {{- template "calico-accounts"}}
   validations:
-    - expression: "!has(object.spec.boundObjectRef)"
+    - expression: "!has(object.spec.boundObjectRef) || object.spec.boundObjectRef == null"
       message: Calico may not ask for a token that is bound to a pod or a node
       reason: Forbidden
 ---
