@@ -85,6 +85,9 @@ func leaves(node nodestate.Node) []leaf {
 	}
 	// Everything on the node reaches the API at the proxy's address, whatever the shared names are.
 	apiNames := slices.Concat(node.SharedNames, own, node.AltNames, []string{"127.0.0.1"})
+	if node.SecondAddress.IsValid() {
+		apiNames = append(apiNames, node.SecondAddress.String())
+	}
 
 	all := []leaf{
 		{layout.PKI + "/apiserver.crt", twoFiles, clusterCA, server("kube-apiserver", apiNames...)},

@@ -16,6 +16,8 @@ type Node struct {
 	Cluster string     `json:"cluster"`
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address"`
+	// SecondAddress is the node's address of the other family, in a dual-stack cluster.
+	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
 	// OtherAddresses are the host's further addresses, from which etcd's peers may see it connect.
 	OtherAddresses []netip.Addr `json:"otherAddresses,omitempty"`
 	// CloudAddress is where API servers call the kubelet, if a cloud has made that another than Address.

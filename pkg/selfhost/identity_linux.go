@@ -48,7 +48,7 @@ func (s *starter) identify() error {
 		names = union(s.node.SharedNames, names)
 	}
 	s.node.SharedNames = names
-	_, err = kubeletAddresses(s.node, len(cfg.Network.PodCIDRs) > 1)
+	_, err = s.settleAddresses(len(cfg.Network.PodCIDRs) > 1)
 	return err
 }
 
@@ -83,6 +83,15 @@ func (o *operation) claim() error {
 
 func union(have, more []string) []string {
 	return slices.Concat(have, slices.DeleteFunc(slices.Clone(more), func(name string) bool { return slices.Contains(have, name) }))
+}
+
+// settleAddresses is kubeletAddresses for this node, whose values then hold the second one.
+func (o *operation) settleAddresses(dualStack bool) ([]netip.Addr, error) {
+	addresses, err := kubeletAddresses(o.node, dualStack)
+	if len(addresses) > 1 {
+		o.node.SecondAddress = addresses[1]
+	}
+	return addresses, err
 }
 
 // kubeletAddresses returns the node's address in each of the cluster's families.

@@ -123,7 +123,7 @@ func (j *joiner) identify() error {
 		j.node.DeclaredNames = info.DeclaredNames(j.node.Name)
 	}
 	j.node.SharedNames = union(j.node.SharedNames, info.SharedNames)
-	_, err := kubeletAddresses(j.node, len(info.PodCIDRs) > 1)
+	_, err := j.settleAddresses(len(info.PodCIDRs) > 1)
 	return err
 }
 
