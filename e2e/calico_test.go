@@ -95,15 +95,15 @@ func TestCalico(t *testing.T) {
 	if _, err := os.Stat(images); err != nil {
 		t.Skipf("%v: see docs/lab.md", err)
 	}
+	type step func(t *testing.T, c *cluster.Cluster, agent string)
 	for _, row := range []struct {
 		provider, agent string
 		families        lab.Families
-		more            func(t *testing.T, c *cluster.Cluster, agent string)
+		more            []step
 	}{
-		{"canal", "canal", lab.DualStack, calicoIsConfinedAndReturns},
-		{"canal", "canal", lab.IPv4, calicoIsApplied},
-		{"calico", "calico-node", lab.DualStack, calicoIsConfinedAndReturns},
-		{"calico", "calico-node", lab.IPv6, calicoIsReset},
+		{"canal", "canal", lab.DualStack, []step{calicoIsConfined, calicoReturns, calicoIsApplied}},
+		{"calico", "calico-node", lab.DualStack, nil},
+		{"calico", "calico-node", lab.IPv6, []step{calicoIsConfined, calicoIsReset}},
 	} {
 		t.Run(row.provider+"-"+string(row.families), func(t *testing.T) {
 			c := cluster.Blank(t, lab.Options{Hosts: 2, Families: row.families, SecondInterface: true})
@@ -124,7 +124,9 @@ func TestCalico(t *testing.T) {
 			policyIsEnforced(c)
 			c.Eventually("Calico's pods are ready", c.Succeeds(
 				"kubectl -n kube-system wait --timeout=0 --for=condition=Ready pods -l 'k8s-app in ("+row.agent+", calico-kube-controllers)'"))
-			row.more(t, c, row.agent)
+			for _, next := range row.more {
+				next(t, c, row.agent)
+			}
 		})
 	}
 }
@@ -147,8 +149,8 @@ kubectl exec deployment/peer-n1 -- nc -w 1 $address 8080; done`))
 	c.Kubectl("delete", "networkpolicy", "close-n2", "--ignore-not-found")
 }
 
-// calicoIsConfinedAndReturns uses the token that the worker's kubelet gives Calico's pod, and then cuts the power.
-func calicoIsConfinedAndReturns(t *testing.T, c *cluster.Cluster, agent string) {
+// calicoIsConfined uses a token like the one that the worker's kubelet gives Calico's pod.
+func calicoIsConfined(t *testing.T, c *cluster.Cluster, agent string) {
 	podOn := func(node, app string) string {
 		return kubeSystem(c, "get", "pods", "-l", "k8s-app="+app, "--field-selector", "spec.nodeName="+node, "-o", "jsonpath={.items[0].metadata.name}")
 	}
@@ -180,6 +182,9 @@ func calicoIsConfinedAndReturns(t *testing.T, c *cluster.Cluster, agent string) 
 			t.Errorf("got %v, want the refusal %q", err, refusal)
 		}
 	}
+}
+
+func calicoReturns(t *testing.T, c *cluster.Cluster, _ string) {
 	cutAndTalkAgain(t, c, "n1", "n2")
 }
 

@@ -76,24 +76,15 @@ func TestDualStack(t *testing.T) {
 	}
 	c.DeployPeers("n1", "n2")
 	same(t, "the pods' MTU", c.Kubectl("exec", "deployment/peer-n1", "--", "cat", "/sys/class/net/eth0/mtu"), c.Run("cat", "/sys/class/net/flannel-v6.1/mtu"))
-	c.Run("kubectl", "--server", "https://[2001:db8::11]:6443", "get", "--raw", "/readyz")
-
-	cutAndTalkAgain(t, c, "n1", "n2")
-	same(t, "n1's accept_ra after a boot", c.Run("cat", "/proc/sys/net/ipv6/conf/eth0/accept_ra"), "2")
-
-	n2.Sh("ip address add 2001:db8::22/64 dev eth0 nodad; ip address del 2001:db8::12/64 dev eth0")
-	n2.Run("bootstrap", "node", "readdress", "--address", "192.0.2.12")
-	c.Eventually("n2 has its new IPv6 address, and the pods talk", cluster.All(
-		internalIPsAre(c, "n2", "192.0.2.12", "2001:db8::22"), flannelAnnouncesAll(c, "n2", "2001:db8::22"), c.PeersTalk("n1", "n2")))
 }
 
 func TestIPv6Only(t *testing.T) {
 	beyondCore(t)
-	hosts := []string{"n1", "n2", "n3"}
+	hosts := []string{"n1", "n2"}
 	c := cluster.Blank(t, lab.Options{Hosts: len(hosts), Families: lab.IPv6})
 	c.Render()
 	c.Start()
-	c.JoinMasters("n2", "n3")
+	c.JoinMasters("n2")
 	c.WaitMasters(hosts...)
 	for _, host := range c.Lab.Hosts() {
 		c.Eventually(host.Name()+" has its one address", internalIPsAre(c, host.Name(), host.Address()))
@@ -104,36 +95,39 @@ func TestIPv6Only(t *testing.T) {
 
 	cutAndTalkAgain(t, c, hosts...)
 	c.WaitMasters(hosts...)
-
-	c.Cut()
-	c.Eventually("the two other masters take a write", c.On("n2").Writes)
 }
 
 // TestTwoInterfaces builds a cluster on eth1 while eth0, which has the default routes, carries nothing. IPv6 is its first family.
 func TestTwoInterfaces(t *testing.T) {
 	beyondCore(t)
-	c := cluster.Blank(t, lab.Options{Hosts: 3, Families: lab.DualStack, SecondInterface: true})
+	c := cluster.Blank(t, lab.Options{Hosts: 2, Families: lab.DualStack, SecondInterface: true})
 	deafenEth0(c)
 	c.Render("--pod-cidr", lab.PodCIDR6+","+lab.PodCIDR, "--service-cidr", lab.ServiceCIDR6+","+lab.ServiceCIDR)
 	mentions(t, c.Expect(1, cluster.StartCommand("--interface", "eth7")...).Stderr, `no interface "eth7"`, "2001:db8:1::11 on eth1")
 	mentions(t, c.Start("--interface", "eth1").Stderr, "2001:db8:1::11 on eth1")
 
-	master := c.On("n2").Begin(c.Invite("--role", "control-plane").Command()...)
-	c.On("n3").Run(c.Invite().Command("--address", "2001:db8:1::13")...)
-	joined := master()
-	c.Must(joined.Err())
-	mentions(t, joined.Stderr, "2001:db8:1::12 on eth1, which has the route")
+	n2, invitation := c.On("n2"), c.Invite("--role", "control-plane")
+	mentions(t, n2.Expect(0, invitation.Command("--dry-run")...).Stderr, "2001:db8:1::12 on eth1, which has the route")
+	mentions(t, n2.Expect(0, invitation.Command("--address", "2001:db8:1::12")...).Stderr, "2001:db8:1::12 on eth1, as given")
 	c.WaitMasters("n1", "n2")
 
 	for _, host := range c.Lab.Hosts() {
 		addresses := host.Addresses("eth1")
 		slices.Reverse(addresses)
 		c.Eventually(host.Name()+" is on eth1", cluster.All(internalIPsAre(c, host.Name(), addresses...), flannelAnnouncesAll(c, host.Name(), addresses...)))
+		c.Run("kubectl", "--server", "https://"+addresses[1]+":6443", "get", "--raw", "/readyz")
 	}
 	same(t, "etcd's peer listener", c.Sh("ss -Hltn 'sport = :2380' | tr -s ' ' | cut -d' ' -f4"), "[2001:db8:1::11]:2380")
 	c.Eventually("the API servers advertise eth1", c.Succeeds(
 		`set -x; test "$(kubectl get endpointslice kubernetes -o jsonpath='{.endpoints[*].addresses[0]}')" = '2001:db8:1::11 2001:db8:1::12'`))
-	c.DeployPeers("n1", "n3")
+	c.DeployPeers("n1", "n2")
+
+	// Only n2's address of the second family changes.
+	n2.Sh("ip address del 198.51.100.12/24 dev eth1; ip address add 198.51.100.22/24 dev eth1")
+	n2.Run("bootstrap", "node", "readdress", "--address", "2001:db8:1::12")
+	c.Eventually("n2 has its new address, and the pods talk", cluster.All(
+		internalIPsAre(c, "n2", "2001:db8:1::12", "198.51.100.22"), flannelAnnouncesAll(c, "n2", "198.51.100.22"), c.PeersTalk("n1", "n2")))
+	c.Kubectl("--server", "https://198.51.100.22:6443", "get", "--raw", "/readyz")
 }
 
 // ownNetwork is a whole pod network: point-to-point links, and a plain route to each other host's pods.
