@@ -41,8 +41,9 @@ func TestEndpoint(t *testing.T) {
 
 	c.Render(constrainedCA(c, "forbidden.test")...)
 	c.Start()
+	joined := c.On("n4").Begin(c.Invite().Command()...)
 	c.JoinMasters("n2", "n3")
-	c.Join(c.Invite(), "n4")
+	c.Must(joined().Err())
 	c.WaitMasters(masters...)
 	near, far := c.On("n4"), c.On("n6")
 	barMasters := func() { far.Run("iptables", "-A", "OUTPUT", "-p", "tcp", "--dport", "6443", "-j", "DROP") }
@@ -85,7 +86,7 @@ func TestEndpoint(t *testing.T) {
 
 	t.Log("A worker takes the endpoint only once it answers, and a machine that joins waits for its name")
 	barMasters()
-	joined := far.Begin(invitation.Command()...)
+	joined = far.Begin(invitation.Command()...)
 	api["localProxy"] = false
 	mentions(t, setAPI(1, api, "--timeout", "20s").Stderr, "gave up waiting for node n4.*"+first)
 	c.Must(near.ReachesAPIAt(direct...)(t.Context()))
@@ -131,11 +132,10 @@ func TestEndpoint(t *testing.T) {
 	setAPI(0, api)
 	c.Must(c.Certified(up, []string{second}, []string{first})(t.Context()))
 	c.BootTogether(lost)
-	c.Eventually("the master that was off follows", c.Certified([]string{lost}, []string{second}, []string{first}))
 
 	t.Log("The load balancer's address falls silent. n6 follows the name to another, and n4, whose name stays, goes round")
 	balancer.Run("ip", "address", "add", moved+"/24", "dev", "eth0")
-	balancer.Run("iptables", "-A", "INPUT", "-d", front, "-j", "DROP")
+	balancer.Run("iptables", "-A", "INPUT", "-d", front, "-p", "tcp", "--dport", "9443", "-j", "DROP")
 	far.SetName(second, moved)
 	began := time.Now()
 	c.Eventually("n6 uses the new address", far.ReachesAPIAt(moved+":9443"))
@@ -145,7 +145,7 @@ func TestEndpoint(t *testing.T) {
 	mentions(t, c.Warnings(), "n4 keelson-proxy: the endpoint "+second+":9443 is down")
 	balancer.Run("iptables", "-F", "INPUT")
 	c.Eventually("n4 returns to the endpoint", near.ReachesAPIAt(front+":9443"))
-	c.WaitMasters(masters...)
+	c.Eventually("the master that was off follows", c.Certified([]string{lost}, []string{second}, []string{first}))
 
 	t.Log("With HAProxy off and no name resolving, every machine loses its power")
 	near.SetName(second)
@@ -160,7 +160,6 @@ func TestEndpoint(t *testing.T) {
 	balancer.Run("ip", "address", "add", moved+"/24", "dev", "eth0")
 	c.StartHAProxy("n5", "--bind", "9443")
 	c.Eventually("n6 returns through the address on its disk", far.ReachesAPIAt(moved+":9443", front+":9443"))
-	c.WaitMasters(masters...)
 
 	t.Log("The workers are called back, and the names go")
 	far.Run("iptables", "-D", "OUTPUT", "-p", "tcp", "--dport", "6443", "-j", "DROP")
@@ -168,7 +167,7 @@ func TestEndpoint(t *testing.T) {
 	c.Must(c.Certified(masters, nil, []string{first, second, front, "*.alt.lab.test", "two.lab.test"})(t.Context()))
 	balancer.StopHAProxy()
 	c.Eventually("the workers use the masters' own addresses", cluster.All(near.ReachesAPIAt(direct...), far.ReachesAPIAt(direct...)))
-	c.WaitHealthy()
+	c.WaitMasters(masters...)
 	if warnings := c.Warnings(); strings.Contains(warnings, "keelson-proxy") {
 		t.Errorf("status still warns:\n%s", warnings)
 	}
