@@ -46,7 +46,7 @@ func TestEndpoint(t *testing.T) {
 	c.Must(joined().Err())
 	c.WaitMasters(masters...)
 	near, far := c.On("n4"), c.On("n6")
-	barMasters := func() { far.Run("iptables", "-A", "OUTPUT", "-p", "tcp", "--dport", "6443", "-j", "DROP") }
+	barMasters := func() { drop(far, "output", "tcp dport 6443") }
 	writer := c.StartWriter()
 
 	t.Log("A name that the CA may not sign is refused")
@@ -101,6 +101,12 @@ func TestEndpoint(t *testing.T) {
 	c.Eventually("n6 goes through HAProxy", far.ReachesAPIAt(front+":8443"))
 	c.Must(c.ReachesAPIAt(append(direct, etcdAddresses(c)...)...)(t.Context()))
 
+	t.Log("n6 takes no role, since it would lose its only way to the API")
+	c.Kubectl("label", "node", "n6", "node-role.kubernetes.io/api-server=")
+	c.Eventually("n6 says why", c.Succeeds("kubectl get node n6 -o yaml | tr -s ' \\n' ' ' | grep 'a server never uses the endpoint'"))
+	far.Expect(1, "test", "-e", "/etc/kubernetes/pki/ca.key")
+	c.Node("demote", "n6", "--yes")
+
 	t.Log("The master that serves n6 is cut")
 	lost := far.ServerInUse()
 	farWriter, caller := far.StartWriter(), far.StartCaller()
@@ -135,7 +141,7 @@ func TestEndpoint(t *testing.T) {
 
 	t.Log("The load balancer's address falls silent. n6 follows the name to another, and n4, whose name stays, goes round")
 	balancer.Run("ip", "address", "add", moved+"/24", "dev", "eth0")
-	balancer.Run("iptables", "-A", "INPUT", "-d", front, "-p", "tcp", "--dport", "9443", "-j", "DROP")
+	drop(balancer, "input", "ip daddr "+front+" tcp dport 9443")
 	far.SetName(second, moved)
 	began := time.Now()
 	c.Eventually("n6 uses the new address", far.ReachesAPIAt(moved+":9443"))
@@ -143,7 +149,7 @@ func TestEndpoint(t *testing.T) {
 	c.Eventually("n4 goes round the endpoint", near.ReachesAPIAt(direct...))
 	t.Logf("n4 went round within %s", cluster.Since(began))
 	mentions(t, c.Warnings(), "n4 keelson-proxy: the endpoint "+second+":9443 is down")
-	balancer.Run("iptables", "-F", "INPUT")
+	balancer.Sh(stopDropping)
 	c.Eventually("n4 returns to the endpoint", near.ReachesAPIAt(front+":9443"))
 	c.Eventually("the master that was off follows", c.Certified([]string{lost}, []string{second}, []string{first}))
 
@@ -162,7 +168,7 @@ func TestEndpoint(t *testing.T) {
 	c.Eventually("n6 returns through the address on its disk", far.ReachesAPIAt(moved+":9443", front+":9443"))
 
 	t.Log("The workers are called back, and the names go")
-	far.Run("iptables", "-D", "OUTPUT", "-p", "tcp", "--dport", "6443", "-j", "DROP")
+	far.Sh(stopDropping)
 	applyConfig(t, c, 0, stored)
 	c.Must(c.Certified(masters, nil, []string{first, second, front, "*.alt.lab.test", "two.lab.test"})(t.Context()))
 	balancer.StopHAProxy()
@@ -174,6 +180,13 @@ func TestEndpoint(t *testing.T) {
 	farWriter.Finish()
 	writer.Finish()
 }
+
+// drop has a host lose some packets without a word, until it boots or runs stopDropping.
+func drop(c *cluster.Cluster, hook, match string) {
+	c.Sh("nft add table inet lost; nft add chain inet lost it '{ type filter hook " + hook + " priority 0; }'; nft add rule inet lost it " + match + " drop")
+}
+
+const stopDropping = "nft delete table inet lost"
 
 func etcdAddresses(c *cluster.Cluster) (addresses []string) {
 	for _, master := range masters {

@@ -22,6 +22,7 @@ import (
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/podwatch"
+	"keelson.dev/keelson/internal/role"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/wake"
 )
@@ -153,6 +154,15 @@ func (f *front) followEntrance(ctx context.Context, follower *entrance.Follower)
 // usesEndpoint reports whether the servers' own addresses are only this node's last resort, which it may be unable to reach.
 func (a *agent) usesEndpoint(node nodestate.Node) bool {
 	return entrance.InUse(a.root, node).Endpoint != ""
+}
+
+// canLeaveEndpoint keeps the cluster's keys from a worker whose only way to the API would go with its promotion.
+func (a *agent) canLeaveEndpoint(ctx context.Context, o role.Observed) error {
+	others, _ := roster.Endpoints(slices.DeleteFunc(slices.Clone(o.Servers), func(s roster.Server) bool { return s.Name == o.Node.Name }))
+	if !a.usesEndpoint(o.Node) || anyAccepts(ctx, others) {
+		return nil
+	}
+	return fmt.Errorf("a server never uses the endpoint, and this node reaches none of %v; let it through to them, or run: bootstrap node demote %s", others, o.Node.Name)
 }
 
 func namesCommand() *cobra.Command {

@@ -17,6 +17,8 @@ import (
 	"keelson.dev/keelson/internal/access"
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/dnsrecords"
+	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/shell"
@@ -35,6 +37,8 @@ type front struct {
 	held, kept []string
 	// fresh are the names that no certificate may have had yet.
 	fresh []string
+	// recorded is the endpoint's name, if the controller makes its DNS records.
+	recorded string
 	// adds, moves and settles count the work of the three steps.
 	adds, moves, settles int
 }
@@ -129,6 +133,9 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 	if p.meetsEarlierBuild(told, cluster) {
 		return
 	}
+	if dns, set := dnssettings.Of(p.config); set && dns.Provider != dnsrecords.Manual {
+		f.recorded = dns.Name
+	}
 	added := except(f.wanted.SharedNames, told.SharedNames)
 	leaving := except(admission.NameSet(told.SharedNames, held), f.wanted.SharedNames)
 	lasting := slices.Clone(f.wanted.SharedNames)
@@ -146,7 +153,7 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 	for _, node := range f.wanted.Nodes {
 		f.fresh = admission.NameSet(f.fresh, except(node.AltNames, told.DeclaredNames(node.Name)))
 	}
-	f.adds = len(added) + len(except(f.kept, held))
+	f.adds = len(added) + len(except(f.held, held))
 	if !slices.Equal(admission.NameSet(held), f.kept) || f.adds+len(except(leaving, f.kept))+len(ownAdded)+len(ownLeaving) > 0 {
 		f.settles++
 	}

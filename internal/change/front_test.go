@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/admission"
+	"keelson.dev/keelson/internal/dnsrecords"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
@@ -54,8 +55,9 @@ func TestNamesAndEndpoint(t *testing.T) {
 		"and from elsewhere":    {from: b, to: b, inUse: "b.test", held: []string{"a.test"}, want: "[a.test] [] settle ", says: []string{"-a.test"}},
 		"a wildcard under me":   {from: "api: {altNames: ['*.k.test', c.test]}", inUse: "x.k.test", want: "[*.k.test c.test] [*.k.test] add settle "},
 		"a wildcard takes over": {from: "api: {altNames: [x.k.test]}", to: "api: {altNames: ['*.k.test']}", inUse: "x.k.test", want: "[*.k.test x.k.test] [] add settle ", says: []string{"!stop working"}},
-		"a master's address":    {from: "api: {endpoint: 192.0.2.11}", inUse: "192.0.2.11", want: "[192.0.2.11] [] settle ", says: []string{"!stop working"}},
+		"a master's address":    {from: "api: {endpoint: 192.0.2.11}", inUse: "192.0.2.11", want: "[192.0.2.11] [] add settle ", says: []string{"!stop working"}},
 		"cut short, taken back": {from: a, to: a, held: []string{"b.test"}, want: "[b.test] [] settle "},
+		"already certified":     {from: "api: {endpoint: a.test, altNames: [b.test]}", to: b, want: "[a.test] [] add settle "},
 		"only the port":         {from: a, to: "api: {endpoint: 'a.test:443'}", want: "[] [] settle ", says: []string{"!reissue", "https://a.test:443"}},
 		"a node's name":         {from: unnamed, to: named, want: "[] [] settle ", says: []string{"+n1.test"}},
 		"a node's, under me":    {from: named, to: unnamed, inUse: "n1.test", want: "[n1.test] [n1.test] add settle "},
@@ -87,6 +89,15 @@ func TestNamesAndEndpoint(t *testing.T) {
 			}
 			expect(t, fmt.Sprint(p.Changes, p.Notes, p.Refusals), c.says...)
 		})
+	}
+}
+
+func TestWaitsForTheNewNamesRecords(t *testing.T) {
+	records := dnsrecords.Set{dnsrecords.To("192.0.2.11")}
+	report := dnsrecords.Report{Names: []dnsrecords.Kept{{Name: "a.test", Records: records}, {Name: "b.test"}}, Troubles: []string{"REFUSED"}}
+	expect(t, awaitsRecords(report, "b.test"), "records of b.test: REFUSED")
+	if report.Names[1].Records = records; awaitsRecords(report, "b.test") != "" {
+		t.Error("it still waits")
 	}
 }
 

@@ -5,32 +5,42 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/dnsrecords"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/manifest"
+	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/wake"
 )
+
+// recordsLimit outlasts a change of the controller's leader.
+const recordsLimit = 20 * time.Second
 
 // ErrStored marks a failure that came after the configuration was stored, so the stored one is no way back.
 var ErrStored = errors.New("the configuration is stored, and nodes follow it once they can; to wait again and finish, run the same command")
 
-// addNames comes before the configuration is stored, so that no kubeconfig, join command or DNS record names what is not served.
+// addNames comes before the configuration is stored, so that no kubeconfig or join command names what is not served.
 func (c *Client) addNames(ctx context.Context, f *front) error {
 	if err := c.hold(ctx, f.held); err != nil {
 		return err
 	}
-	return c.awaitNodes(ctx, f.awaitsAdding)
+	return c.awaitNodes(ctx, onServers, f.awaitsAdding)
 }
 
 // moveWorkers comes after it, since the controller may be the one who makes the endpoint's records.
 func (c *Client) moveWorkers(ctx context.Context, f *front) error {
 	err := c.awaitPublished(ctx, f.wanted)
 	if err == nil {
-		err = c.awaitNodes(ctx, f.awaitsMove)
+		err = c.awaitNodes(ctx, onWorkers, f.awaitsMove)
 	}
 	return afterStoring(err)
 }
@@ -38,11 +48,14 @@ func (c *Client) moveWorkers(ctx context.Context, f *front) error {
 func (c *Client) settleNames(ctx context.Context, f *front) error {
 	// Until then the new names are served only because they are held.
 	err := c.awaitPublished(ctx, f.wanted)
+	if err == nil && f.recorded != "" {
+		err = c.awaitRecords(ctx, f)
+	}
 	if err == nil {
 		err = c.hold(ctx, f.kept)
 	}
 	if err == nil {
-		err = c.awaitNodes(ctx, f.awaitsSettling)
+		err = c.awaitNodes(ctx, onServers, f.awaitsSettling)
 	}
 	return afterStoring(err)
 }
@@ -82,8 +95,43 @@ func (c *Client) awaitPublished(ctx context.Context, wanted admission.Info) erro
 	})
 }
 
+// awaitRecords keeps old names while the new one leads nowhere. If no name is to go, it only warns.
+func (c *Client) awaitRecords(ctx context.Context, f *front) error {
+	began, leaving := time.Now(), except(f.held, f.kept, f.wanted.SharedNames)
+	return c.await(ctx, func() (string, error) {
+		var stored *corev1.ConfigMap
+		if err := c.persist(ctx, func(ctx context.Context) (err error) {
+			if stored, err = c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, dnsrecords.ReportName, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+				stored, err = new(corev1.ConfigMap), nil
+			}
+			return err
+		}); err != nil {
+			return "", err
+		}
+		report, _ := dnsrecords.Decode[dnsrecords.Report](stored.Data[dnsrecords.ReportKey]) // the controller has yet to write it
+		waitingFor := awaitsRecords(report, f.recorded)
+		if waitingFor != "" && len(leaving) == 0 && time.Since(began) >= recordsLimit {
+			c.progress.Note("warning: not waiting any longer for " + waitingFor)
+			return "", nil
+		}
+		return waitingFor, nil
+	})
+}
+
+func awaitsRecords(report dnsrecords.Report, name string) string {
+	if slices.ContainsFunc(report.Names, func(kept dnsrecords.Kept) bool { return kept.Name == name && len(kept.Records) > 0 }) {
+		return ""
+	}
+	return strings.Join(append([]string{"keelson-controller to make the DNS records of " + name}, report.Troubles...), ": ")
+}
+
+// nodeKind is the nodes that a step concerns. No other can hold it up.
+type nodeKind bool
+
+const onServers, onWorkers nodeKind = true, false
+
 // awaitNodes passes over a node only once it is known to be down. It follows by itself when it is back.
-func (c *Client) awaitNodes(ctx context.Context, awaits func(inspect.Report) string) error {
+func (c *Client) awaitNodes(ctx context.Context, of nodeKind, awaits func(inspect.Report) string) error {
 	return c.await(ctx, func() (string, error) {
 		cluster, err := c.gather(ctx)
 		if err != nil {
@@ -91,6 +139,7 @@ func (c *Client) awaitNodes(ctx context.Context, awaits func(inspect.Report) str
 		}
 		for _, name := range cluster.Names() {
 			switch answer := cluster.Answers[name]; {
+			case nodeKind(roster.Find(cluster.Servers, name) != nil) != of:
 			case cluster.IsOff(name), answer.Err != nil && cluster.Node(name) == nil:
 			case answer.Err != nil:
 				return fmt.Sprintf("node %s: an answer: %v", name, answer.Err), nil

@@ -75,7 +75,7 @@ func AnyAnswers(ctx context.Context, trust *tls.Config, addresses []string) erro
 // answers uses a new connection, for which a load balancer chooses afresh.
 // Its errors are stored, so they leave out what differs from one attempt to the next.
 func answers(ctx context.Context, trust *tls.Config, address string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/readyz", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+layout.APIReady, nil)
 	if err != nil {
 		return err
 	}

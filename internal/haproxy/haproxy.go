@@ -140,7 +140,8 @@ func Config(c Cluster, o Options) (string, error) {
 	var out strings.Builder
 	err = file.Execute(&out, struct {
 		Options
+		Ready   string
 		Servers []Server
-	}{o, slices.SortedFunc(slices.Values(c.Servers), func(a, b Server) int { return strings.Compare(a.Name, b.Name) })})
+	}{o, layout.APIReady, slices.SortedFunc(slices.Values(c.Servers), func(a, b Server) int { return strings.Compare(a.Name, b.Name) })})
 	return out.String(), err
 }

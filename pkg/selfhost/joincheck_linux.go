@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
+	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/role"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/pkg/config"
@@ -51,11 +52,25 @@ func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
 	var reached []preflight.Finding
 	var programsErr error
 	var looking sync.WaitGroup
-	looking.Go(func() { reached = preflight.Reach(ctx, j.node, servers) })
+	looking.Go(func() { reached = j.reach(ctx, servers) })
 	looking.Go(func() { programsErr = j.choosePrograms(ctx) })
 	j.facts = preflight.Observe(ctx, j.want)
 	looking.Wait()
 	return append(preflight.Judge(j.facts, j.want), reached...), programsErr
+}
+
+// reach asks of a node with no etcd member only that it finds etcd as a client, which a load balancer is enough for.
+func (j *joiner) reach(ctx context.Context, servers nodestate.Endpoints) []preflight.Finding {
+	if j.willRun(component.Etcd) {
+		return preflight.Reach(ctx, j.node, servers)
+	}
+	// A master never depends on a load balancer.
+	if balancer := j.cluster.Info.EtcdEndpoint; balancer != "" && j.willRun(component.APIServer) && !j.willRun(component.Scheduler) {
+		if servers.Etcd = append(servers.Etcd, balancer); probe.Dial(ctx, balancer, questionLimit) == nil {
+			servers.Etcd = []string{balancer}
+		}
+	}
+	return slices.DeleteFunc(preflight.Reach(ctx, j.node, servers), func(f preflight.Finding) bool { return f.Check == "etcd-peers" })
 }
 
 // willRun reports whether the component is, or is about to be, on this node.
