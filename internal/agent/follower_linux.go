@@ -142,6 +142,9 @@ func (f *follower) take(ctx context.Context, o role.Observed, step role.Step) er
 	case role.Wipe:
 		return credentials.Wipe(f.root, o.Node)
 	case role.Unseal:
+		if err = f.canLeaveEndpoint(ctx, o); err != nil {
+			return err
+		}
 		if err = credentials.Unseal(f.root, o.Node, roster.Find(o.Servers, f.node).Sealed); err == nil {
 			_, err = credentials.Ensure(f.root, step.Node, time.Now())
 		}
