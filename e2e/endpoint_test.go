@@ -101,12 +101,6 @@ func TestEndpoint(t *testing.T) {
 	c.Eventually("n6 goes through HAProxy", far.ReachesAPIAt(front+":8443"))
 	c.Must(c.ReachesAPIAt(append(direct, etcdAddresses(c)...)...)(t.Context()))
 
-	t.Log("n6 takes no role, since it would lose its only way to the API")
-	c.Kubectl("label", "node", "n6", "node-role.kubernetes.io/api-server=")
-	c.Eventually("n6 says why", c.Succeeds("kubectl get node n6 -o yaml | tr -s ' \\n' ' ' | grep 'a server never uses the endpoint'"))
-	far.Expect(1, "test", "-e", "/etc/kubernetes/pki/ca.key")
-	c.Node("demote", "n6", "--yes")
-
 	t.Log("The master that serves n6 is cut")
 	lost := far.ServerInUse()
 	farWriter, caller := far.StartWriter(), far.StartCaller()
@@ -166,6 +160,13 @@ func TestEndpoint(t *testing.T) {
 	balancer.Run("ip", "address", "add", moved+"/24", "dev", "eth0")
 	c.StartHAProxy("n5", "--bind", "9443")
 	c.Eventually("n6 returns through the address on its disk", far.ReachesAPIAt(moved+":9443", front+":9443"))
+	c.WaitMasters(masters...)
+
+	t.Log("n6 takes no role, since it would lose its only way to the API")
+	c.Kubectl("label", "node", "n6", "node-role.kubernetes.io/api-server=")
+	c.Eventually("n6 says why", c.Succeeds("kubectl get node n6 -o yaml | tr -s ' \\n' ' ' | grep 'a server never uses the endpoint'"))
+	far.Expect(1, "test", "-e", "/etc/kubernetes/pki/ca.key")
+	c.Node("demote", "n6", "--yes")
 
 	t.Log("The workers are called back, and the names go")
 	far.Sh(stopDropping)
