@@ -31,7 +31,7 @@ type Values struct {
 	// DedicatedEtcd means that masters have no member, and Events that there is a second etcd for those.
 	DedicatedEtcd, Events bool
 	CloudProvider         string
-	Autoscaler            Autoscaler
+	Autoscaler            *Autoscaler
 }
 
 // Autoscaler is what the cluster-autoscaler's template takes. Args and Env are as the kubelet is to get them.

@@ -16,6 +16,7 @@ import (
 
 const cloudConfig = `apiVersion: keelson.dev/v1
 kind: Cluster
+scaling: {reuseNames: true}
 addons:
   manifests: [cloud.yaml]
   clusterAutoscaler: {enabled: true, provider: externalgrpc}

@@ -80,7 +80,7 @@ spec:
     - {name: after, expression: "object.metadata.?annotations.orValue({})"}
   validations:
     - expression: >-
-        variables.roles.all(key, (key in object.metadata.?labels.orValue({})) == (key in oldObject.metadata.?labels.orValue({})))
+        variables.roles.all(key, object.metadata.?labels.orValue({})[?key] == oldObject.metadata.?labels.orValue({})[?key])
       message: the autoscaler may not change a node's roles
       reason: Forbidden
     - expression: >-

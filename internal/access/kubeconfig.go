@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeconfigv1 "k8s.io/client-go/tools/clientcmd/api/v1"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
@@ -94,20 +95,7 @@ func describe(ctx context.Context, server kube.Server) (Cluster, error) {
 // Covers reports whether the API servers' certificates are known to be good for a URL.
 func (c Cluster) Covers(server string) bool {
 	parsed, err := url.Parse(server)
-	return err == nil && Certifies(c.Names, parsed.Hostname())
-}
-
-// Certifies reports whether a certificate with these names, wildcards and addresses is good for a host.
-func Certifies(names []string, host string) bool {
-	var cert x509.Certificate
-	for _, name := range names {
-		if address, err := netip.ParseAddr(name); err == nil {
-			cert.IPAddresses = append(cert.IPAddresses, address.AsSlice())
-		} else {
-			cert.DNSNames = append(cert.DNSNames, name)
-		}
-	}
-	return cert.VerifyHostname(host) == nil
+	return err == nil && admission.Certifies(c.Names, parsed.Hostname())
 }
 
 // Entrances returns the ways to the API, each under the name of its entry. The first is the one to use.

@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/internal/roster"
 )
 
-// RegisteredAnnotation on a record says that the node has had a Node. Only a cluster in a cloud keeps it.
+// RegisteredAnnotation on a record says that the node has had a Node. Only a cluster that reuses names keeps it.
 const RegisteredAnnotation = "keelson.dev/registered"
 
 // joinTime is how long a machine that was admitted is given to register.
@@ -22,7 +22,7 @@ const joinTime = time.Hour
 // A scaling group gives a new machine the address of one that it has deleted, and often the name as well.
 // The cloud's controller manager has deleted that machine's Node by then, and a rival that HasDeparted gives way.
 func (k Known) Rivals(r Request) []Record {
-	if k.Info.CloudProvider == "" {
+	if !k.Info.ReuseNames {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(k.Records), func(other Record) bool {

@@ -53,6 +53,8 @@ type Info struct {
 	EtcdNodes      int    `json:"etcdNodes,omitempty"`
 	EtcdEndpoint   string `json:"etcdEndpoint,omitempty"`
 	TaintedMasters bool   `json:"taintedMasters,omitempty"`
+	// ReuseNames lets a new machine take the place of a worker whose Node is gone.
+	ReuseNames bool `json:"reuseNames,omitempty"`
 	// ViaEndpoint sends workers to the Endpoint.
 	ViaEndpoint bool `json:"viaEndpoint,omitempty"`
 	// Images holds each component's image, by the component's name.

@@ -1,8 +1,10 @@
 package admission
 
 import (
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,4 +66,17 @@ func (i Info) WorkersEndpoint() string {
 		return i.Endpoint
 	}
 	return ""
+}
+
+// Certifies reports whether a certificate with these names, wildcards and addresses is good for a host.
+func Certifies(names []string, host string) bool {
+	var cert x509.Certificate
+	for _, name := range names {
+		if address, err := netip.ParseAddr(name); err == nil {
+			cert.IPAddresses = append(cert.IPAddresses, address.AsSlice())
+		} else {
+			cert.DNSNames = append(cert.DNSNames, name)
+		}
+	}
+	return cert.VerifyHostname(host) == nil
 }

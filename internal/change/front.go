@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"keelson.dev/keelson/internal/access"
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/dnsrecords"
@@ -145,8 +144,8 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 		ownLeaving, ownAdded = append(ownLeaving, except(was, will)...), append(ownAdded, except(will, was)...)
 		lasting = append(lasting, server.Name, server.Address.String())
 	}
-	if !access.Certifies(lasting, inUse) {
-		f.kept = slices.DeleteFunc(admission.NameSet(leaving, ownLeaving), func(name string) bool { return !access.Certifies([]string{name}, inUse) })
+	if !admission.Certifies(lasting, inUse) {
+		f.kept = slices.DeleteFunc(admission.NameSet(leaving, ownLeaving), func(name string) bool { return !admission.Certifies([]string{name}, inUse) })
 	}
 	f.held, f.fresh = admission.NameSet(added, leaving, f.kept), added
 	// A worker's count too, or it could never be promoted.
@@ -180,7 +179,7 @@ func (p *Plan) decideFront(told admission.Info, held []string, inUse string, clu
 	if f.moves > 0 {
 		p.Changes = append(p.Changes, Change{Action: "send", Object: "the workers to " + wayOf(f.wanted)})
 	}
-	p.noteKubeconfigs(told.Endpoint, slices.DeleteFunc(gone, func(name string) bool { return access.Certifies(lasting, name) }), inUse)
+	p.noteKubeconfigs(told.Endpoint, slices.DeleteFunc(gone, func(name string) bool { return admission.Certifies(lasting, name) }), inUse)
 }
 
 // meetsEarlierBuild reports whether some node would not follow, and says what becomes of the change then.

@@ -60,7 +60,8 @@ func refuseBeyond(cluster admission.Info, wanted *config.Cluster) []string {
 		{1, wanted.Etcd.Endpoint != "", "etcd.endpoint"},
 		{1, !wanted.API.LocalProxy, "api.localProxy: false"},
 		{1, wanted.API.DNS != nil, "api.dns"},
-		{1, wanted.Addons.ClusterAutoscaler.Enabled, "addons.clusterAutoscaler"},
+		{1, wanted.Addons.ClusterAutoscaler != config.ClusterAutoscaler{}, "addons.clusterAutoscaler"},
+		{1, wanted.Scaling.ReuseNames, "scaling.reuseNames"},
 	} {
 		if row.used && cluster.Level < row.level {
 			refusals = append(refusals, fmt.Sprintf("%s needs a later Keelson on the nodes than their %s", row.setting, cluster.Keelson))

@@ -106,7 +106,7 @@ func checkedCluster(command *cobra.Command, assetDir, file string) (preflight.Wa
 	}
 	want := preflight.Want{
 		KubernetesVersion: cfg.KubernetesVersion,
-		Ports:             preflight.ServerPorts(cfg.Etcd.Placement != config.External),
+		Ports:             preflight.ServerPorts(cfg.Etcd.Placement != config.External, cfg.Etcd.Events),
 		Claimed:           claimed,
 		Provider:          string(cfg.Network.Provider),
 		PodRanges:         cfg.Network.PodCIDRs,

@@ -47,8 +47,7 @@ func (a *annotator) pass(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	inCloud := info.CloudProvider != ""
-	scales := inCloud || info.Images[config.ComponentAutoscaler] != ""
+	scales := info.CloudProvider != "" || info.Images[config.ComponentAutoscaler] != ""
 	var errs []error
 	for _, node := range cached[*corev1.Node](a.nodes) {
 		// The roster outlasts the label: a server whose label is gone may still vote.
@@ -58,7 +57,7 @@ func (a *annotator) pass(ctx context.Context) error {
 			errs = append(errs, err)
 		}
 		item, _, _ := a.records.GetByKey(admission.RecordNamespace + "/" + node.Name)
-		if record, _ := item.(*corev1.ConfigMap); inCloud && record != nil && admission.IsRecord(record) && record.Annotations[admission.RegisteredAnnotation] == "" {
+		if record, _ := item.(*corev1.ConfigMap); info.ReuseNames && record != nil && admission.IsRecord(record) && record.Annotations[admission.RegisteredAnnotation] == "" {
 			patch := annotate(record.UID, map[string]any{admission.RegisteredAnnotation: "true"})
 			_, err := a.client.CoreV1().ConfigMaps(record.Namespace).Patch(ctx, record.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			errs = append(errs, err)

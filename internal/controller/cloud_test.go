@@ -18,7 +18,7 @@ import (
 
 func (d *door) inCloud(provider string) *door {
 	d.info = func() (admission.Info, bool) {
-		return admission.Info{CloudProvider: provider, PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.2.0.0/16")}}, true
+		return admission.Info{CloudProvider: provider, ReuseNames: provider != "", PodCIDRs: []netip.Prefix{netip.MustParsePrefix("10.2.0.0/16")}}, true
 	}
 	return d
 }
@@ -45,7 +45,7 @@ func TestOnlyADepartedWorkerGivesWay(t *testing.T) {
 		"it has a Node":        {holder: "w0", address: "192.0.2.2", provider: "external", registered: true, hasNode: true, refusal: "is taken"},
 		"it is to be a master": {holder: "w1", address: "192.0.2.2", provider: "external", registered: true, pending: roster.ControlPlane, refusal: "is taken"},
 		"it is a server":       {holder: "m1", address: "192.0.2.2", provider: "external", registered: true, refusal: "is taken"},
-		"there is no cloud":    {holder: "w1", address: "192.0.2.2", registered: true, refusal: "is taken"},
+		"it was not asked for": {holder: "w1", address: "192.0.2.2", registered: true, refusal: "is taken"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -76,7 +76,7 @@ func (p *process) keepDNS(ctx context.Context, m Members, servers, published cac
 	r := &registrar{
 		root: p.root, client: m.Client, servers: servers, published: published, nodes: m.Nodes, now: time.Now, open: dnszone.Open,
 		servesAPI: func(ctx context.Context, address netip.Addr) bool {
-			return api.Check(ctx, fmt.Sprintf("https://%s/readyz", netip.AddrPortFrom(address, layout.APIPort))) == nil
+			return api.Check(ctx, "https://"+netip.AddrPortFrom(address, layout.APIPort).String()+layout.APIReady) == nil
 		},
 	}
 	trouble := complaint{what: "cannot report on DNS"}
@@ -97,24 +97,30 @@ func (r *registrar) pass(ctx context.Context) error {
 	}
 	if !slices.ContainsFunc(last.Names, func(k dnsrecords.Kept) bool { return k.Name == settings.Name }) {
 		// Listed first, so that no record is ever made and forgotten.
-		last.Names = append(last.Names, dnsrecords.Kept{Name: settings.Name})
+		last.Names = append(last.Names, dnsrecords.Kept{Name: settings.Name, Fixed: settings.Fixed})
 		if err := r.tell(ctx, last); err != nil {
 			return err
 		}
 	}
-	choose := func(dnsrecords.Set) dnsrecords.Set { return settings.Fixed }
-	if len(settings.Fixed) == 0 {
-		targets := r.probe(ctx)
-		choose = func(published dnsrecords.Set) dnsrecords.Set { return dnsrecords.Choose(targets, published) }
+	targets := sync.OnceValue(func() []dnsrecords.Target { return r.probe(ctx) })
+	choose := func(fixed dnsrecords.Set) func(dnsrecords.Set) dnsrecords.Set {
+		if len(fixed) > 0 {
+			return func(dnsrecords.Set) dnsrecords.Set { return fixed }
+		}
+		probed := targets()
+		return func(published dnsrecords.Set) dnsrecords.Set { return dnsrecords.Choose(probed, published) }
 	}
-	r.name(settings.Name).Keep(ctx, r.now(), settings.TTL, choose)
+	r.name(settings.Name).Keep(ctx, r.now(), settings.TTL, choose(settings.Fixed))
 	var next dnsrecords.Report
 	certain := true
 	for _, kept := range last.Names {
+		if kept.Name == settings.Name {
+			kept.Fixed = settings.Fixed
+		}
 		name := r.name(kept.Name)
 		retired := r.isRetired(kept.Name, settings)
 		if !retired {
-			name.Keep(ctx, r.now(), settings.TTL, choose)
+			name.Keep(ctx, r.now(), settings.TTL, choose(kept.Fixed))
 		} else if name.Release(ctx, r.now()) {
 			delete(r.names, kept.Name)
 			continue
@@ -147,7 +153,7 @@ func (r *registrar) isRetired(name string, settings dnsrecords.Settings) bool {
 	return slices.ContainsFunc(cached[*corev1.ConfigMap](r.published), func(published *corev1.ConfigMap) bool {
 		info, infoErr := admission.DecodeInfo(published)
 		held, heldErr := admission.HeldNames(published)
-		return infoErr == nil && heldErr == nil && !slices.Contains(info.SharedNames, name) && !slices.Contains(held, name)
+		return infoErr == nil && heldErr == nil && !admission.Certifies(slices.Concat(info.SharedNames, held), name)
 	})
 }
 

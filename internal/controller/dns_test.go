@@ -192,6 +192,18 @@ func TestAnEarlierEndpointGoesLast(t *testing.T) {
 	}
 }
 
+func TestAnEarlierEndpointKeepsItsTargetWhileAWildcardCoversIt(t *testing.T) {
+	w := newDNSWorld(t)
+	w.run(dnsPace)
+	balancer := w.zone["a.test"].Records[:1]
+	w.put(dnsrecords.SettingsFile, dnsrecords.Encode(dnsrecords.Settings{Name: "b.test", TTL: 30, Fixed: balancer}))
+	w.certify([]string{"b.test", "*.test"}, nil)
+	w.newLeader()
+	w.run(time.Minute)
+	w.has("b.test", balancer.String())
+	w.has("a.test", bothServers)
+}
+
 func TestDNSTroubleIsToldOnce(t *testing.T) {
 	w := newDNSWorld(t)
 	w.put(dnsrecords.CredentialsDir+"/key", "")

@@ -124,7 +124,7 @@ func infoOf(cfg *config.Cluster) admission.Info {
 		PodCIDRs: cfg.Network.PodCIDRs, ServiceCIDRs: cfg.Network.ServiceCIDRs, DNSAddress: cfg.Network.DNSAddress(),
 		Endpoint: cfg.API.Endpoint, SharedNames: cfg.SharedNames(), ViaEndpoint: !cfg.API.LocalProxy,
 		EtcdNodes: placement.EtcdNodes(cfg), EtcdEndpoint: cfg.Etcd.Endpoint, TaintedMasters: !cfg.ControlPlane.Schedulable,
-		Images: map[string]string{}, Kubelet: cfg.Kubelet.JSON(),
+		Images: map[string]string{}, Kubelet: cfg.Kubelet.JSON(), ReuseNames: cfg.Scaling.ReuseNames,
 	}
 	for _, name := range config.ComponentNames() {
 		if cfg.Runs(name) {

@@ -62,6 +62,8 @@ type Report struct {
 type Kept struct {
 	Name    string `json:"name"`
 	Records Set    `json:"records,omitempty"`
+	// Fixed is the load balancer that the name led to while it was the endpoint's. A later one may listen on another port.
+	Fixed Set `json:"fixed,omitempty"`
 }
 
 type envelope[T Settings | Report] struct {

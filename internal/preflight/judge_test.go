@@ -17,7 +17,7 @@ var (
 // ready returns a host on which start has nothing left to do.
 func ready(d Distribution) (Facts, Want) {
 	w := Want{
-		KubernetesVersion: "v1.37.2", Ports: ServerPorts(true), Provider: "flannel",
+		KubernetesVersion: "v1.37.2", Ports: ServerPorts(true, false), Provider: "flannel",
 		PodRanges: []netip.Prefix{prefix("10.2.0.0/16")}, ServiceRanges: []netip.Prefix{prefix("10.3.0.0/24")},
 	}
 	unit := host.Unit{Load: "loaded", Active: "active", FileState: "enabled", DropIns: []string{"/etc/90-keelson.conf"}}

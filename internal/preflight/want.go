@@ -38,9 +38,11 @@ type Port struct {
 	Public bool
 }
 
-// ServerPorts returns the ports of a master, with or without an etcd member.
-func ServerPorts(etcd bool) []Port {
-	return PortsOf(func(name component.Name) bool { return etcd || name != component.Etcd })
+// ServerPorts returns the ports of a master, with or without a member of each etcd.
+func ServerPorts(etcd, events bool) []Port {
+	return PortsOf(func(name component.Name) bool {
+		return (etcd || name != component.Etcd) && (events || name != component.Events)
+	})
 }
 
 // PortsOf returns the ports of a node that runs some of the boot path.
@@ -51,7 +53,11 @@ func PortsOf(runs func(component.Name) bool) []Port {
 		component.Proxy: {
 			{layout.ProxyEtcdPort, "Keelson's proxy", false}, {layout.ProxyAPIPort, "Keelson's proxy", false}, {layout.ProxyHealthPort, "Keelson's proxy", false},
 		},
-		component.Etcd:      {{layout.EtcdClientPort, "etcd", true}, {layout.EtcdPeerPort, "etcd", true}, {layout.EtcdMetricsPort, "etcd", false}},
+		component.Etcd: {{layout.EtcdClientPort, "etcd", true}, {layout.EtcdPeerPort, "etcd", true}, {layout.EtcdMetricsPort, "etcd", false}},
+		component.Events: {
+			{layout.EventsClientPort, "the etcd for Events", true}, {layout.EventsPeerPort, "the etcd for Events", true},
+			{layout.EventsMetricsPort, "the etcd for Events", false}, {layout.ProxyEventsPort, "Keelson's proxy", false},
+		},
 		component.APIServer: {{layout.APIPort, "the API server", true}},
 		// Keelson's controller runs wherever the controller manager does.
 		component.ControllerManager: {{layout.ControllerManagerPort, "the controller manager", false}, {layout.ControllerPort, "Keelson's controller", true}},

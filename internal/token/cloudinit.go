@@ -2,6 +2,7 @@ package token
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -17,8 +18,15 @@ const ScriptPath = "/var/lib/cloud/keelson-join"
 //go:embed join.sh
 var scriptBody string
 
+// retry runs its arguments until they succeed, eight times at most. As arguments, they are never read as shell code.
+const retry = `for pause in 0 10 20 40 60 120 120 240; do sleep $pause; if "$@"; then exit 0; fi; done; exit 1`
+
 // CloudInit returns user data that joins a machine. With the zero Download, the machine's image has bootstrap.
 func (i Invitation) CloudInit(from Download) (string, error) {
+	if from == (Download{}) {
+		words, err := json.Marshal(append([]string{"sh", "-c", retry, "sh"}, i.Command()...))
+		return "#cloud-config\nruncmd:\n  - " + string(words), err
+	}
 	type file struct {
 		Path        string `json:"path"`
 		Permissions string `json:"permissions"`

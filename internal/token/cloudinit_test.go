@@ -130,18 +130,18 @@ const oneJoin = "join|[2001:db8::1]:6443|--token-file|-|--node-name|007|it's $HO
 
 func TestCloudInitRetriesWithinBounds(t *testing.T) {
 	for goodTry, tries := range map[int]int{1: 1, 3: 3, 100: 8} {
-		m := newMachine(t)
-		m.write("path/bootstrap", fakeBootstrap(goodTry, "--token-file"))
-		if output, err := m.boot(Download{}); m.read("calls") != strings.Repeat(oneJoin, tries) || (err == nil) != (goodTry == tries) {
+		m := newMachine(t, "curl")
+		program := fakeBootstrap(goodTry, "--token-file")
+		if output, err := m.boot(expecting(m.serve("/bootstrap", program)+"/bootstrap", "", program)); m.read("calls") != strings.Repeat(oneJoin, tries) || (err == nil) != (goodTry == tries) {
 			t.Errorf("if try %d succeeds: %q, %v\n%s", goodTry, m.read("calls"), err, output)
 		}
 	}
 }
 
 func TestCloudInitSuitsAnOlderBootstrap(t *testing.T) {
-	m := newMachine(t)
-	m.write("path/bootstrap", fakeBootstrap(1, "--token"))
-	if output, err := m.boot(Download{}); err != nil || m.read("calls") != strings.Join(awkward.Command()[1:], "|")+"||" {
+	m := newMachine(t, "curl")
+	program := fakeBootstrap(1, "--token")
+	if output, err := m.boot(expecting(m.serve("/bootstrap", program)+"/bootstrap", "", program)); err != nil || m.read("calls") != strings.Join(awkward.Command()[1:], "|")+"||" {
 		t.Errorf("%q, %v\n%s", m.read("calls"), err, output)
 	}
 }

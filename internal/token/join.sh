@@ -100,7 +100,6 @@ sync "$self" "${self%/*}" "${hook%/*}"
 trap 'rm -rf "$hook" ${work:+"$work"}' EXIT
 trap 'trap - EXIT; rm -rf ${work:+"$work"}; exit 1' HUP INT TERM
 
-bootstrap=bootstrap
-[ -z "$url" ] || install_keelson
+install_keelson
 retry join || fail "this machine has not joined"
 rm -f "$self"

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -28,6 +29,14 @@ type NodeGroup struct {
 	Max  int    `json:"max"`
 }
 
+// Groups returns the NodeGroups, if any.
+func (a ClusterAutoscaler) Groups() []NodeGroup { return *cmp.Or(a.NodeGroups, new([]NodeGroup)) }
+
+// Variables returns the Env, if any.
+func (a ClusterAutoscaler) Variables() map[string]string {
+	return *cmp.Or(a.Env, new(map[string]string))
+}
+
 var (
 	providerName = matching(`^[A-Za-z][\w-]*$`, "is not the name of one of the autoscaler's providers, such as aws, gce or externalgrpc")
 	variableName = matching(`^[A-Za-z_]\w*$`, "is not a variable's name")
@@ -45,19 +54,19 @@ func (p *parser) checkAutoscaler() {
 	}
 	p.clean(field+".provider", &a.Provider, providerName)
 	p.clean(field+".credentialsSecret", &a.CredentialsSecret, secretName)
-	p.checkNodeGroups(field+".nodeGroups", a.NodeGroups)
-	for _, name := range slices.Sorted(maps.Keys(a.Env)) {
+	p.checkNodeGroups(field+".nodeGroups", a.Groups())
+	for _, name := range slices.Sorted(maps.Keys(a.Variables())) {
 		if _, err := variableName(name); err != nil {
 			p.fail(child(field+".env", name), "", "%v", err)
 		} else if name == "NODE_NAME" || name == "NODE_ADDRESS" {
 			p.fail(child(field+".env", name), "", "is set by Keelson")
-		} else if holdsPrivateKey(a.Env[name]) {
+		} else if holdsPrivateKey(a.Variables()[name]) {
 			p.fail(child(field+".env", name), "", "holds a private key, which does not belong in a manifest; use credentialsSecret")
 		}
 	}
 	// Such a flag would silently replace what the add-on's own field says.
 	replaced := map[string]string{"cloud-provider": "provider"}
-	if len(a.NodeGroups) > 0 {
+	if len(a.Groups()) > 0 {
 		replaced["nodes"] = "nodeGroups"
 	}
 	for i, arg := range p.Components[ComponentAutoscaler].ExtraArgs {

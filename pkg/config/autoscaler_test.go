@@ -45,7 +45,7 @@ components: {cluster-autoscaler: {extraArgs: ["--nodes=0:1:a", "--nodes=0:1:b"],
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !on.Runs(ComponentAutoscaler) || off.Runs(ComponentAutoscaler) || off.Addons.ClusterAutoscaler.Env["A"] != "007" {
+	if !on.Runs(ComponentAutoscaler) || off.Runs(ComponentAutoscaler) || off.Addons.ClusterAutoscaler.Variables()["A"] != "007" {
 		t.Errorf("got %+v from:\n%s", off.Addons, stored)
 	}
 }

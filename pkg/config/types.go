@@ -34,6 +34,7 @@ type Cluster struct {
 	Images    Images     `json:"images,omitzero"`
 	HTTPProxy *HTTPProxy `json:"httpProxy,omitzero"`
 	Addons    Addons     `json:"addons"`
+	Scaling   Scaling    `json:"scaling,omitzero"`
 
 	// Warnings name what is allowed but probably not meant.
 	Warnings Problems `json:"-"`
@@ -202,6 +203,12 @@ type HTTPProxy struct {
 	CA      string   `json:"ca,omitzero"`
 }
 
+// Scaling is for clusters whose machines come and go unasked.
+type Scaling struct {
+	// ReuseNames lets a new machine take the name and the address of a worker whose Node has been deleted.
+	ReuseNames bool `json:"reuseNames,omitzero"`
+}
+
 // Addons lists what runs beside the control plane.
 type Addons struct {
 	ClusterAutoscaler ClusterAutoscaler `json:"clusterAutoscaler"`
@@ -211,15 +218,15 @@ type Addons struct {
 	Loaded []Manifest `json:"-"`
 }
 
-// ClusterAutoscaler is upstream's autoscaler.
+// ClusterAutoscaler is upstream's autoscaler. Its list and its map are behind pointers, so that it can be compared.
 type ClusterAutoscaler struct {
 	Enabled bool `json:"enabled"`
 	// Provider is the autoscaler's own name for the cloud.
-	Provider   string      `json:"provider,omitzero"`
-	NodeGroups []NodeGroup `json:"nodeGroups,omitzero"`
+	Provider   string       `json:"provider,omitzero"`
+	NodeGroups *[]NodeGroup `json:"nodeGroups,omitzero"`
 	// Env holds variables that are not secret. CredentialsSecret names a Secret in kube-system whose keys are the others.
-	Env               map[string]string `json:"env,omitzero"`
-	CredentialsSecret string            `json:"credentialsSecret,omitzero"`
+	Env               *map[string]string `json:"env,omitzero"`
+	CredentialsSecret string             `json:"credentialsSecret,omitzero"`
 }
 
 // Manifest is one of the user's own files of Kubernetes objects.

@@ -11,16 +11,16 @@ import (
 // It tells them from objects of the same names in the user's own manifests.
 const AddonLabel = "keelson.dev/addon"
 
-func autoscalerValues(cfg *config.Cluster) assets.Autoscaler {
+func autoscalerValues(cfg *config.Cluster) *assets.Autoscaler {
 	a := cfg.Addons.ClusterAutoscaler
-	v := assets.Autoscaler{
+	v := &assets.Autoscaler{
 		Image: cfg.Image(config.ComponentAutoscaler), Args: []string{"--cloud-provider=" + a.Provider},
 		Env: map[string]string{}, CredentialsSecret: a.CredentialsSecret,
 	}
-	for _, group := range a.NodeGroups {
+	for _, group := range a.Groups() {
 		v.Args = append(v.Args, fmt.Sprintf("--nodes=%d:%d:%s", group.Min, group.Max, escapeArg.Replace(group.Name)))
 	}
-	for name, value := range a.Env {
+	for name, value := range a.Variables() {
 		v.Env[name] = escapeArg.Replace(value)
 	}
 	return v

@@ -47,7 +47,7 @@ func (s *starter) check(ctx context.Context) error {
 
 	cfg := s.assets.Config
 	s.want = preflight.Want{
-		KubernetesVersion: cfg.KubernetesVersion, Ports: preflight.ServerPorts(s.node.Etcd != nil), Claimed: s.claimed,
+		KubernetesVersion: cfg.KubernetesVersion, Ports: preflight.ServerPorts(s.node.Etcd != nil, cfg.Etcd.Events), Claimed: s.claimed,
 		Provider: string(cfg.Network.Provider), Address: s.node.Address, ManifestDir: s.PodManifestPath,
 		PodRanges: cfg.Network.PodCIDRs, ServiceRanges: cfg.Network.ServiceCIDRs,
 	}
