@@ -43,7 +43,8 @@ func cutAndTalkAgain(t *testing.T, c *cluster.Cluster, hosts ...string) {
 	t.Helper()
 	c.CutTogether(hosts...)
 	powerOn := c.BootTogether(hosts...)
-	c.WaitHealthy()
+	// Not WaitHealthy: the kernel shortens the name of Calico's controller to that of the controller manager, which it counts.
+	c.Eventually("the cluster is healthy", c.StatusIsHealthy)
 	c.Eventually("the pods talk again", c.PeersTalk(hosts...))
 	t.Logf("the pods talk again %s after the power came back", cluster.Since(powerOn))
 }
