@@ -37,6 +37,7 @@ func (c *Cluster) Invite(flags ...string) Invitation {
 	}
 	if words := strings.Fields(printed); len(words) >= 5 {
 		if i := (Invitation{Addresses: words[2], Token: words[4]}); strings.Join(i.Command(name...), " ") == printed {
+			i.Addresses = strings.Trim(i.Addresses, "'") // a shell would take IPv6's brackets for a pattern
 			return i
 		}
 	}

@@ -92,12 +92,10 @@ func (m *mover) check(context.Context) (err error) {
 		return err
 	}
 	m.from, m.node.Address, m.node.OtherAddresses = m.node.Address, m.to, choice.Others
+	m.moved = m.from == m.to && slices.Index(m.settings.Addresses, m.to) == 0
 	m.result.Node, m.result.Address = m.node.Name, m.to
 	m.progress.Note(fmt.Sprintf("node %s, from %s to %s on %s", m.node.Name, m.from, m.to, choice.Interface))
-	addresses, err := m.settleAddresses(len(m.settings.Addresses) > 1)
-	// It may be only the address of the other family that has changed.
-	m.moved = m.from == m.to && slices.Equal(m.settings.Addresses, addresses)
-	m.settings.Addresses = addresses
+	m.settings.Addresses, err = m.settleAddresses(len(m.settings.Addresses) > 1)
 	return err
 }
 
