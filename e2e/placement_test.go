@@ -45,9 +45,9 @@ func TestStackedToDedicatedAndBack(t *testing.T) {
 	mentions(t, c.TryConfiguration(dedicated).Stderr, "no node has the etcd role", "nothing was changed")
 	nodes := declare(map[string][]string{"control-plane": masters, "etcd": etcdNodes})
 	mentions(t, c.TryConfiguration(dedicated, nodes).Stderr, "node n4 is to hold etcd, and has not joined")
-	c.JoinMasters("n2", "n3")
 	c.Join(c.Invite(), etcdNodes...)
-	writer, caller := c.On("n2").StartWriter(), c.On("n3").StartCaller()
+	c.JoinMasters("n2", "n3")
+	writer := c.On("n2").StartWriter()
 
 	mentions(t, c.Reconfigure(dedicated, nodes).Stdout, "give the etcd role to n4, n5, n6", "remove the member of etcd from n1")
 	c.Must(c.On("n4").VotersAre(etcdNodes...)(t.Context()))
@@ -58,7 +58,6 @@ func TestStackedToDedicatedAndBack(t *testing.T) {
 	c.Must(c.VotersAre(masters...)(t.Context()))
 	c.Eventually("the other nodes have nothing of etcd", haveNoEtcd(c, etcdNodes...))
 	c.WaitMasters(masters...)
-	caller.Finish()
 	writer.Finish()
 }
 

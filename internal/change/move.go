@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
@@ -64,8 +65,8 @@ func (p *Plan) planMove(cluster status.Cluster, running *config.Cluster) {
 		return
 	}
 	for _, server := range cluster.Servers {
-		if err := cluster.Answers[server.Name].Err; err != nil {
-			p.refuse("etcd's shape cannot change while %[1]s does not answer: %[2]v; bring it back, or run: bootstrap node remove %[1]s", server.Name, err)
+		if isDown(cluster, server.Name) {
+			p.refuse("etcd's shape cannot change while %[1]s is down; bring it back, or run: bootstrap node remove %[1]s", server.Name)
 		}
 	}
 	switch {
@@ -86,6 +87,13 @@ func (p *Plan) planMove(cluster status.Cluster, running *config.Cluster) {
 	p.describeMove(cluster)
 }
 
+// isDown does not go by one slow answer alone. The controller judges each step again before it takes it.
+func isDown(cluster status.Cluster, name string) bool {
+	node := cluster.Node(name)
+	silent := slices.ContainsFunc(cluster.Members(), func(m etcd.Member) bool { return m.Name == name && !m.Healthy })
+	return cluster.Answers[name].Err != nil && (node == nil || !kube.IsReady(node) || silent)
+}
+
 func (p *Plan) refuse(format string, args ...any) {
 	p.Refusals = append(p.Refusals, fmt.Sprintf(format, args...))
 }
@@ -103,8 +111,8 @@ func (p *Plan) planEtcdNodes(cluster status.Cluster) {
 		case declared.Role != config.RoleEtcd:
 		case node == nil:
 			p.refuse("node %[1]s is to hold etcd, and has not joined; run on it what this prints: bootstrap token create --role etcd --node %[1]s", declared.Name)
-		case cluster.Answers[node.Name].Err != nil:
-			p.refuse("node %s is to hold etcd, and does not answer: %v", node.Name, cluster.Answers[node.Name].Err)
+		case isDown(cluster, node.Name):
+			p.refuse("node %s is to hold etcd, and is down", node.Name)
 		case !slices.Contains(roster.RolesOf(node), roster.Etcd):
 			p.move.promote = append(p.move.promote, node.Name)
 		}

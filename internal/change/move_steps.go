@@ -21,8 +21,11 @@ import (
 	"keelson.dev/keelson/pkg/render"
 )
 
-// refusalPatience is how long the controller may refuse the same thing before the move counts as failed.
-const refusalPatience = time.Minute
+const (
+	// refusalPatience is how long the controller may refuse the same thing before the move counts as failed.
+	refusalPatience = time.Minute
+	askEvery        = 10 * time.Second
+)
 
 // moveSteps adds members before it removes any.
 func (c *Client) moveSteps(ctx context.Context, m move) []step {
@@ -41,14 +44,14 @@ func (c *Client) moveSteps(ctx context.Context, m move) []step {
 			if err := c.requestShape(ctx, &m.to); err != nil {
 				return err
 			}
-			return c.awaitMembers(ctx, m.demote)
+			return c.awaitMembers(ctx, m.to, m.demote, "")
 		}},
 		{"Take the etcd role from " + strings.Join(m.demote, ", "), len(m.demote), func() error {
 			for i, node := range m.demote {
 				if err := c.setLabel(ctx, node, roster.Etcd.Label(), nil); err != nil {
 					return err
 				}
-				if err := c.awaitMembers(ctx, m.demote[i+1:]); err != nil {
+				if err := c.awaitMembers(ctx, m.to, m.demote[i+1:], node); err != nil {
 					return err
 				}
 			}
@@ -76,10 +79,16 @@ func (c *Client) requestShape(ctx context.Context, shape *roster.Shape) error {
 }
 
 // awaitMembers waits until the controller has nothing left to do. The labels of the nodes in later are about to go.
-func (c *Client) awaitMembers(ctx context.Context, later []string) error {
+func (c *Client) awaitMembers(ctx context.Context, shape roster.Shape, later []string, demoted string) error {
 	waitingFor, remedy, since := "the API", "", time.Now()
-	for wake.Pause(ctx, 2*pace) {
+	var askedAt time.Time
+	for wake.Pause(ctx, pace) {
+		// Asking every node is work for machines that are busy moving, so the roster says when it is worth it.
+		if time.Since(askedAt) < askEvery && !c.rosterFits(ctx, shape, demoted) {
+			continue
+		}
 		cluster, err := c.gather(ctx)
+		askedAt = time.Now()
 		if err != nil {
 			continue
 		}
@@ -100,6 +109,21 @@ func (c *Client) awaitMembers(ctx context.Context, later []string) error {
 		c.progress.Detail(first)
 	}
 	return fmt.Errorf("gave up waiting for etcd's members, whose move goes on: %w\n  %s\n  to wait again, run the same command", ctx.Err(), waitingFor)
+}
+
+// rosterFits reports whether each server is listed with just the members that the shape gives it, and demoted with none.
+func (c *Client) rosterFits(ctx context.Context, shape roster.Shape, demoted string) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	configMap, err := c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, roster.ConfigMapName, metav1.GetOptions{})
+	if err != nil {
+		return false
+	}
+	servers, err := roster.Decode(configMap)
+	return err == nil && !slices.ContainsFunc(servers, func(s roster.Server) bool {
+		return s.Phase != roster.Serving || s.Name == demoted && slices.Contains(s.Roles, roster.Etcd) ||
+			(s.Member != nil) != shape.Runs(s.Roles, component.Etcd) || (s.Events != nil && s.Events.Voter) != shape.Runs(s.Roles, component.Events)
+	})
 }
 
 func (c *Client) deleteDaemonSet(ctx context.Context, name string) error {
