@@ -3,6 +3,7 @@ package assets
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"encoding/json"
 	"text/template"
@@ -55,6 +56,7 @@ func Render(name string, values Values) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	values.Autoscaler = cmp.Or(values.Autoscaler, &Autoscaler{})
 	var out bytes.Buffer
 	if err := parsed.Execute(&out, values); err != nil {
 		return nil, err
