@@ -107,8 +107,7 @@ type Firewall struct {
 
 // Proxy is what an environment says about HTTP proxies. It leaves out the URL, which may hold a password.
 type Proxy struct {
-	Set     bool
-	NoProxy string
+	Set bool
 }
 
 // KubeletHost returns the kubelet's settings that follow from the host.

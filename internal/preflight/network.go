@@ -153,11 +153,8 @@ func judgeProxy(f Facts, w Want) Finding {
 func parseProxy(environment []string) Proxy {
 	var proxy Proxy
 	for _, item := range environment {
-		switch name, value, _ := strings.Cut(item, "="); strings.ToUpper(name) {
-		case "HTTPS_PROXY":
+		if name, value, _ := strings.Cut(item, "="); strings.EqualFold(name, "HTTPS_PROXY") {
 			proxy.Set = proxy.Set || strings.Trim(value, `"'`) != ""
-		case "NO_PROXY":
-			proxy.NoProxy = value
 		}
 	}
 	return proxy
