@@ -2,15 +2,11 @@ package controller
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/component"
@@ -75,19 +71,7 @@ func (r *registrar) tell(ctx context.Context, next dnsrecords.Report) error {
 	return nil
 }
 
-// warn names the Event after what it says, so that another leader makes no second one.
 func (r *registrar) warn(ctx context.Context, message string) error {
-	sum, now := sha256.Sum256([]byte(message)), metav1.NewTime(r.now())
-	_, err := r.client.CoreV1().Events(component.Namespace).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", dnsrecords.ReportName, sum[:10])},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: component.Namespace, Name: dnsrecords.ReportName},
-		Type:           corev1.EventTypeWarning, Reason: "DNSRecords",
-		Message:        strings.ToValidUTF8(message[:min(len(message), noticeLimit)], ""),
-		Source:         corev1.EventSource{Component: string(component.Controller)},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: component.Namespace, Name: dnsrecords.ReportName}
+	return notice{about: about, prefix: dnsrecords.ReportName, key: message, reason: "DNSRecords", message: message}.leave(ctx, r.client, r.now())
 }

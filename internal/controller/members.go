@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 
@@ -39,8 +37,6 @@ const (
 	passLimit = 10 * time.Second
 	// failingFor is how long a step may fail unreported. etcd refuses changes for seconds after the last one.
 	failingFor = 30 * time.Second
-	// noticeLimit is what the API allows in an Event's message.
-	noticeLimit = 1024
 )
 
 // Members keeps the servers and etcd's members in step with the nodes' labels and records.
@@ -212,17 +208,6 @@ func (s *steward) warn(ctx context.Context, node *corev1.Node, key, reason, mess
 	if node == nil {
 		return nil
 	}
-	sum, now := sha256.Sum256([]byte(string(node.UID)+key)), metav1.NewTime(s.now())
-	_, err := s.Client.CoreV1().Events(metav1.NamespaceDefault).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", component.Controller, sum[:10])},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
-		Type:           corev1.EventTypeWarning, Reason: reason,
-		Message:        strings.ToValidUTF8(message[:min(len(message), noticeLimit)], ""),
-		Source:         corev1.EventSource{Component: string(component.Controller)},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
+	return notice{about: about, prefix: string(component.Controller), key: string(node.UID) + key, reason: reason, message: message}.leave(ctx, s.Client, s.now())
 }

@@ -89,7 +89,7 @@ func NewClient(trust Trust) Client {
 	return Client{&http.Client{Transport: &http.Transport{
 		MaxIdleConnsPerHost: 1,
 		// A server that has left the list is probed no more, and would keep its connection for a minute and a half.
-		IdleConnTimeout: 5 * time.Second,
+		IdleConnTimeout: 15 * time.Second,
 		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			config, err := trust.Config()
 			if err != nil {
