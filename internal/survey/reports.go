@@ -4,22 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/remotecommand"
 
-	"keelson.dev/keelson/internal/checkpoint"
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
@@ -88,47 +79,4 @@ func (s *Surveyor) report(ctx context.Context, node string, c status.Cluster) (i
 		err = fmt.Errorf("its report has format version %d, and this build reads version %d", report.Version, inspect.FormatVersion)
 	}
 	return report, err
-}
-
-// Ask runs a subcommand in one of a node's checkpointer pods, the parent or a checkpoint, and returns its output.
-func (s *Surveyor) Ask(ctx context.Context, node string, pods []corev1.Pod, subcommand ...string) ([]byte, error) {
-	err := errors.New("no checkpointer runs there")
-	for _, pod := range pods {
-		name, isParent := checkpoint.ComponentOf(&pod)
-		ours := isParent && name == component.Checkpointer || pod.Labels[checkpoint.ComponentLabel] == string(component.Checkpointer)
-		main := checkpoint.MainContainer(component.Checkpointer, &pod.Spec)
-		if !ours || main == nil || pod.Spec.NodeName != node || pod.Status.Phase != corev1.PodRunning {
-			continue
-		}
-		command := append([]string{"/usr/local/bin/checkpointer"}, subcommand...)
-		for _, arg := range main.Args {
-			if strings.HasPrefix(arg, "--host-root=") || strings.HasPrefix(arg, "--container-runtime-endpoint=") {
-				command = append(command, arg)
-			}
-		}
-		var output bytes.Buffer
-		if err = s.exec(ctx, pod.Name, command, &output); err == nil {
-			return output.Bytes(), nil
-		} else if ctx.Err() != nil {
-			break
-		}
-	}
-	return nil, err
-}
-
-func (s *Surveyor) exec(ctx context.Context, pod string, command []string, output io.Writer) error {
-	url := s.client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(pod).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: string(component.Checkpointer), Command: command, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
-	executor, err := remotecommand.NewWebSocketExecutor(s.config, http.MethodGet, url.String())
-	if err != nil {
-		return err
-	}
-	var complaints bytes.Buffer
-	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: output, Stderr: &complaints}); err != nil {
-		if ctx.Err() != nil {
-			return fmt.Errorf("pod %s did not answer: %w", pod, err)
-		}
-		return errors.New(strings.TrimSpace(fmt.Sprintf("pod %s: %v %s", pod, err, complaints.String())))
-	}
-	return nil
 }

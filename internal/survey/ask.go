@@ -1,0 +1,94 @@
+package survey
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/remotecommand"
+
+	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/component"
+)
+
+var errNoCheckpointer = errors.New("no checkpointer runs there")
+
+// Ask runs a subcommand in one of a node's checkpointer pods, the parent or a checkpoint, and returns its output.
+func (s *Surveyor) Ask(ctx context.Context, node string, pods []corev1.Pod, subcommand ...string) ([]byte, error) {
+	return s.Tell(ctx, node, pods, nil, subcommand...)
+}
+
+// Tell is Ask with standard input. Secrets go there, since the API server logs the arguments.
+func (s *Surveyor) Tell(ctx context.Context, node string, pods []corev1.Pod, input []byte, subcommand ...string) ([]byte, error) {
+	err := errNoCheckpointer
+	for _, pod := range checkpointers(node, pods) {
+		var stdin io.Reader
+		if input != nil {
+			stdin = bytes.NewReader(input)
+		}
+		var output bytes.Buffer
+		if err = s.exec(ctx, pod, subcommand, stdin, &output); err == nil {
+			return output.Bytes(), nil
+		} else if ctx.Err() != nil {
+			break
+		}
+	}
+	return nil, err
+}
+
+// Stream is Tell for more than fits in memory. A stream cannot be repeated, so it tries one pod, the parent if that runs.
+// The input may be nil.
+func (s *Surveyor) Stream(ctx context.Context, node string, pods []corev1.Pod, input io.Reader, output io.Writer, subcommand ...string) error {
+	running := checkpointers(node, pods)
+	if len(running) == 0 {
+		return errNoCheckpointer
+	}
+	return s.exec(ctx, running[0], subcommand, input, output)
+}
+
+// checkpointers returns those that run on the node, parents first.
+func checkpointers(node string, pods []corev1.Pod) []*corev1.Pod {
+	var parents, checkpoints []*corev1.Pod
+	for i := range pods {
+		pod := &pods[i]
+		if pod.Spec.NodeName != node || pod.Status.Phase != corev1.PodRunning || checkpoint.MainContainer(component.Checkpointer, &pod.Spec) == nil {
+			continue
+		}
+		if name, isParent := checkpoint.ComponentOf(pod); isParent && name == component.Checkpointer {
+			parents = append(parents, pod)
+		} else if pod.Labels[checkpoint.ComponentLabel] == string(component.Checkpointer) {
+			checkpoints = append(checkpoints, pod)
+		}
+	}
+	return append(parents, checkpoints...)
+}
+
+func (s *Surveyor) exec(ctx context.Context, pod *corev1.Pod, subcommand []string, input io.Reader, output io.Writer) error {
+	command := append([]string{"/usr/local/bin/checkpointer"}, subcommand...)
+	for _, arg := range checkpoint.MainContainer(component.Checkpointer, &pod.Spec).Args {
+		if strings.HasPrefix(arg, "--host-root=") || strings.HasPrefix(arg, "--container-runtime-endpoint=") {
+			command = append(command, arg)
+		}
+	}
+	options := &corev1.PodExecOptions{Container: string(component.Checkpointer), Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
+	url := s.client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
+		VersionedParams(options, scheme.ParameterCodec).URL()
+	executor, err := remotecommand.NewWebSocketExecutor(s.config, http.MethodGet, url.String())
+	if err != nil {
+		return err
+	}
+	var complaints bytes.Buffer
+	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input, Stdout: output, Stderr: &complaints}); err != nil {
+		if ctx.Err() != nil {
+			return fmt.Errorf("pod %s did not answer: %w", pod.Name, err)
+		}
+		return errors.New(strings.TrimSpace(fmt.Sprintf("pod %s: %v %s", pod.Name, err, complaints.String())))
+	}
+	return nil
+}
