@@ -76,7 +76,11 @@ func (s *Surveyor) exec(ctx context.Context, pod *corev1.Pod, subcommand []strin
 			command = append(command, arg)
 		}
 	}
-	options := &corev1.PodExecOptions{Container: string(component.Checkpointer), Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
+	return s.run(ctx, pod, string(component.Checkpointer), command, input, output)
+}
+
+func (s *Surveyor) run(ctx context.Context, pod *corev1.Pod, container string, command []string, input io.Reader, output io.Writer) error {
+	options := &corev1.PodExecOptions{Container: container, Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
 	url := s.client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		VersionedParams(options, scheme.ParameterCodec).URL()
 	executor, err := remotecommand.NewWebSocketExecutor(s.config, http.MethodGet, url.String())
