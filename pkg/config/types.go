@@ -187,6 +187,7 @@ type Snapshots struct {
 	Keep              int      `json:"keep,omitzero"`
 	Recipients        []string `json:"recipients,omitzero"`
 	Endpoint          string   `json:"endpoint,omitzero"`
+	Region            string   `json:"region,omitzero"`
 	CredentialsSecret string   `json:"credentialsSecret,omitzero"`
 }
 
