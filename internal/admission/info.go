@@ -26,7 +26,7 @@ const (
 const infoKey = "v1.json"
 
 // Level goes up with each release whose nodes carry out settings that earlier ones do not know.
-const Level = 1
+const Level = 2
 
 // Info is all that a machine needs to know to become a node. It holds nothing secret.
 type Info struct {

@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/podwatch"
 	"keelson.dev/keelson/internal/role"
@@ -140,6 +141,10 @@ func (f *follower) take(ctx context.Context, o role.Observed, step role.Step) er
 	case role.Wait:
 		return nil
 	case role.Wipe:
+		// Those snapshots hold the keys too. They go first, since a node with no keys is not wiped again.
+		if err := durable.Remove(f.root.Path(layout.Snapshots)); err != nil {
+			return err
+		}
 		return credentials.Wipe(f.root, o.Node)
 	case role.Unseal:
 		if err = f.canLeaveEndpoint(ctx, o); err != nil {

@@ -35,6 +35,7 @@ func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, object
 	}
 	p.checkDigests(running.Cluster, secrets.Items)
 	p.planDNS(ctx, running.Cluster, secrets.Items, cluster)
+	p.planSnapshots(running.Cluster, secrets.Items)
 
 	used := p.usedFiles(objects, cluster)
 	consider := func(kind string, object metav1.ObjectMeta) {

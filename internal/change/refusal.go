@@ -62,6 +62,7 @@ func refuseBeyond(cluster admission.Info, wanted *config.Cluster) []string {
 		{1, wanted.API.DNS != nil, "api.dns"},
 		{1, wanted.Addons.ClusterAutoscaler != config.ClusterAutoscaler{}, "addons.clusterAutoscaler"},
 		{1, wanted.Scaling.ReuseNames, "scaling.reuseNames"},
+		{2, wanted.Snapshots != nil, "snapshots"},
 	} {
 		if row.used && cluster.Level < row.level {
 			refusals = append(refusals, fmt.Sprintf("%s needs a later Keelson on the nodes than their %s", row.setting, cluster.Keelson))

@@ -68,6 +68,9 @@ func printStatus(out io.Writer, s status.Status) error {
 	fmt.Fprintf(&text, "Healthy:      %s\nReboot-safe:  %s\n", yesNo[s.Healthy], yesNo[s.RebootSafe])
 	writeEtcd(&text, "etcd:", &s.Etcd)
 	writeEtcd(&text, "etcd-events:", s.EventsEtcd)
+	if s.Snapshots != nil {
+		fmt.Fprintf(&text, "Snapshot:     %s\n", s.Snapshots)
+	}
 	if len(s.Nodes) > 0 {
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		_, _ = fmt.Fprintln(table, "\nNODE\tCOMPONENT\tSERVED BY\tREADY\tREVISION\tCHECKPOINT")

@@ -42,6 +42,7 @@ type Cluster struct {
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
 	DNS       DNS
+	Snapshots SnapshotRecords
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -73,6 +74,7 @@ func Of(c Cluster) Status {
 		s.addAnswer(c, name)
 	}
 	s.addMembers(c.Members(), c.membersOf(component.Events))
+	s.addSnapshots(c)
 	s.Problems = append(s.Problems, c.controllerProblems()...)
 	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{

@@ -22,6 +22,8 @@ type Status struct {
 	// EventsEtcd is set where Events have an etcd of their own, and that answers.
 	EventsEtcd *Etcd  `json:"eventsEtcd,omitempty"`
 	Nodes      []Node `json:"nodes"`
+	// Snapshots is nil where the stored configuration was not read.
+	Snapshots *Snapshots `json:"snapshots,omitempty"`
 
 	// causes are the problems that explain others.
 	causes []cause

@@ -105,6 +105,7 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
 			if err == nil {
 				c.DNS = s.readDNS(ctx, cfg)
+				c.Snapshots = s.readSnapshots(ctx, cfg)
 				c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
 				c.ShapeKnown = true
 				return nil
