@@ -29,6 +29,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [keelson-config, keelson-turn], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [keelson-dns, keelson-join, keelson-servers], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [keelson-snapshots], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   # To spread CoreDNS again when its pods have ended up together.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

@@ -22,6 +22,8 @@ import (
 
 const (
 	dialLimit = 10 * time.Second
+	// requestLimit is for what moves no data, and answerLimit for the rest: Cloud Storage may take minutes to join the parts.
+	requestLimit, answerLimit = time.Minute, 10 * time.Minute
 	// attempts is how often one request is sent.
 	attempts = 4
 )
@@ -61,6 +63,7 @@ func openBucket(location Location, options Options) (Store, error) {
 		return nil, err
 	}
 	transport.DialContext = (&net.Dialer{Timeout: dialLimit, KeepAlive: 15 * time.Second}).DialContext
+	transport.ResponseHeaderTimeout = answerLimit
 	if secure && len(options.CA) > 0 {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
@@ -126,6 +129,8 @@ func (b *bucket) List(ctx context.Context) ([]Object, error) { return b.list(ctx
 
 // list returns the files whose names begin with start.
 func (b *bucket) list(ctx context.Context, start string) ([]Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
 	var objects []Object
 	for object := range b.core.ListObjectsIter(ctx, b.location.Bucket, minio.ListObjectsOptions{Prefix: b.key(start)}) {
 		if object.Err != nil {
@@ -140,6 +145,8 @@ func (b *bucket) list(ctx context.Context, start string) ([]Object, error) {
 }
 
 func (b *bucket) Delete(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
 	err := b.failure("delete", name, b.core.RemoveObject(ctx, b.location.Bucket, b.key(name), minio.RemoveObjectOptions{}))
 	// S3 deletes what is not there with success, and Cloud Storage does not.
 	if errors.Is(err, fs.ErrNotExist) {
@@ -150,6 +157,8 @@ func (b *bucket) Delete(ctx context.Context, name string) error {
 
 // Sweep looks at one page of unfinished uploads. The next call sees what that has uncovered.
 func (b *bucket) Sweep(ctx context.Context, abandoned func(string) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
 	page, err := b.core.ListMultipartUploads(ctx, b.location.Bucket, b.prefix(), "", "", "/", 1000)
 	if err != nil {
 		return b.failure("list the unfinished uploads in", "", err)

@@ -97,7 +97,7 @@ func (b *bucket) putParts(ctx context.Context, name string, data []byte, parts *
 			return err
 		}
 	}
-	_, err = b.core.CompleteMultipartUpload(ctx, bucket, key, id, sent, minio.PutObjectOptions{})
+	_, err = b.core.CompleteMultipartUpload(ctx, bucket, key, id, sent, minio.PutObjectOptions{ContentType: "application/xml"})
 	return b.failure("upload", name, err)
 }
 

@@ -1,5 +1,5 @@
 // Package controller runs on every master. The copy that leads admits nodes, publishes what they need to join,
-// and makes the servers follow the nodes' roles. No boot depends on it.
+// makes the servers follow the nodes' roles, and takes scheduled snapshots. No boot depends on it.
 package controller
 
 import (
@@ -43,6 +43,9 @@ type process struct {
 func Main(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("controller", flag.ExitOnError)
 	_ = flags.Parse(args) // it exits on an error
+	if flags.NArg() == 1 && flags.Arg(0) == "snapshot" {
+		return answerSnapshot(ctx)
+	}
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
@@ -108,6 +111,7 @@ func (p *process) contend(ctx context.Context, name string, client kubernetes.In
 			}
 		}
 	})
+	watcher.Go(func() { p.keepSnapshots(ctx, client, false) })
 	p.unproven.Store(true)
 	defer p.unproven.Store(false)
 	contest := election{leases: client.CoordinationV1().Leases(component.Namespace), name: name, answered: func() { p.unproven.Store(false) }}

@@ -34,6 +34,7 @@ type term struct {
 func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 	var t term
 	defer t.Wait()
+	t.Go(func() { p.keepSnapshots(ctx, client, true) })
 	toPublish, toAdmit, toMembers, toAnnotate := wake.New(), wake.New(), wake.New(), wake.New()
 	core, all := client.CoreV1().RESTClient(), fields.Everything()
 	configMap := func(name string, changed ...wake.Signal) cache.Indexer {

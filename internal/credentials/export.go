@@ -41,6 +41,6 @@ func Export(root layout.Root, node nodestate.Node) (map[string][]byte, error) {
 	}
 	keep("service-account.key")(pki.EncodeKey(signer))
 	keep("service-account.pub")(publicKeys(root.Path(serviceAccountPublic), signer))
-	keep("encryption.yaml")(parseFile(root.Path(encryptionFile), checkEncryption))
+	keep("encryption.yaml")(parseFile(root.Path(layout.PKI, "encryption.yaml"), checkEncryption))
 	return files, errors.Join(errs...)
 }

@@ -5,10 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"keelson.dev/keelson/internal/snapshot"
 	"keelson.dev/keelson/internal/snapshotplan"
 	"keelson.dev/keelson/internal/survey"
 )
@@ -59,20 +62,12 @@ func (c *Cluster) SaveOnMasters(ctx context.Context, kind snapshotplan.Kind) (Co
 	var copies Copies
 	var failures []error
 	for _, master := range masters {
-		c.progress.Detail("waiting for " + master)
-		surveyor, request := survey.Through(c.api.Current()), c.request(ctx, kind)
-		var answer []byte
-		if request.Keep = c.Settings == nil; request.Keep {
-			answer, err = surveyor.Tell(ctx, master, pods, request.Encode(), "snapshot")
-		} else {
-			answer, err = surveyor.TellController(ctx, master, pods, request.Encode(), "snapshot")
-		}
+		request := c.request(ctx, kind)
+		request.Keep = c.Settings == nil
 		var saved snapshotplan.Saved
-		if err == nil && json.Unmarshal(answer, &saved) != nil {
-			err = errors.New("its answer broke off")
-		}
+		err := c.tell(ctx, master, pods, request, &saved)
 		if err != nil {
-			failures = append(failures, nodeFailure(master, err))
+			failures = append(failures, err)
 		} else {
 			copies = append(copies, saved)
 		}
@@ -88,4 +83,53 @@ func (c *Cluster) SaveOnMasters(ctx context.Context, kind snapshotplan.Kind) (Co
 	}
 	c.report(ctx, copies[0])
 	return copies, nil
+}
+
+// ListOnMasters returns what the destination holds, oldest first: a bucket as one master sees it,
+// or the directory of each master that answers.
+func (c *Cluster) ListOnMasters(ctx context.Context) ([]snapshotplan.Saved, error) {
+	masters, pods, err := c.masters(ctx)
+	if err != nil {
+		return nil, err
+	}
+	request := c.request(ctx, "")
+	request.List = true
+	all := []snapshotplan.Saved{}
+	var failures []error
+	for _, master := range masters {
+		var found []snapshotplan.Saved
+		if err := c.tell(ctx, master, pods, request, &found); err != nil {
+			failures = append(failures, err)
+		} else if !c.Settings.OnMasters() {
+			return found, nil
+		}
+		// On a disk that they share, each sees the others' too.
+		all = append(all, slices.DeleteFunc(found, func(s snapshotplan.Saved) bool { return slices.Contains(all, s) })...)
+	}
+	if len(failures) == len(masters) {
+		return nil, errors.Join(failures...)
+	}
+	for _, failure := range failures {
+		c.progress.Note("no list from " + failure.Error())
+	}
+	slices.SortFunc(all, func(a, b snapshotplan.Saved) int { return snapshotplan.Compare(a.Name, b.Name) })
+	return all, nil
+}
+
+// tell goes to the checkpointer for a snapshot that stays on the node, and else to the controller, which has the destination.
+func (c *Cluster) tell(ctx context.Context, master string, pods []corev1.Pod, request snapshot.Request, answer any) error {
+	c.progress.Detail("waiting for " + master)
+	surveyor := survey.Through(c.api.Current())
+	tell := surveyor.TellController
+	if request.Keep {
+		tell = surveyor.Tell
+	}
+	output, err := tell(ctx, master, pods, request.Encode(), "snapshot")
+	if err == nil && json.Unmarshal(output, answer) != nil {
+		err = errors.New("its answer broke off")
+	}
+	if err != nil {
+		return nodeFailure(master, err)
+	}
+	return nil
 }

@@ -67,7 +67,7 @@ func Connect(ctx context.Context, credentials *rest.Config, progress Progress) (
 	return c, nil
 }
 
-// masters returns those that are Ready, by name, and the pods among which their own are.
+// masters returns the names of those that are up, and the pods of kube-system.
 func (c *Cluster) masters(ctx context.Context) (names []string, pods []corev1.Pod, _ error) {
 	var nodes *corev1.NodeList
 	if err := c.api.Do(ctx, func(ctx context.Context, server kube.Server) error {

@@ -15,7 +15,7 @@ const (
 	MountedDir     = "/var/lib/keelson-snapshots"
 )
 
-// Settings is the configuration's snapshots, as the controller gets it. It is stored, and so converts from that type.
+// Settings is the configuration's snapshots, as the controller gets it.
 type Settings struct {
 	Destination       string   `json:"destination"`
 	Schedule          string   `json:"schedule,omitzero"`

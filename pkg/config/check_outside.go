@@ -2,44 +2,11 @@ package config
 
 import (
 	"errors"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-var ageRecipient = matching(`^age1[02-9ac-hj-np-z]{58}$`, "is not an age public key, which is age1 and 58 more characters")
-
-func (p *parser) checkSnapshots() {
-	s := p.Snapshots
-	if s == nil {
-		return
-	}
-	p.require("snapshots.destination", &s.Destination, snapshotDestination)
-	p.clean("snapshots.schedule", &s.Schedule, cronSchedule)
-	p.clean("snapshots.endpoint", &s.Endpoint, httpURL)
-	p.clean("snapshots.credentialsSecret", &s.CredentialsSecret, dnsName)
-	if p.given("snapshots.keep") && s.Keep < 1 {
-		p.fail("snapshots.keep", strconv.Itoa(s.Keep), "must be at least 1")
-	}
-	if len(s.Recipients) == 0 {
-		p.fail("snapshots.recipients", "", "needs an age public key: a snapshot holds the cluster's keys, and is always encrypted")
-	}
-	for i := range s.Recipients {
-		p.require(item("snapshots.recipients", i), &s.Recipients[i], ageRecipient)
-	}
-}
-
-func snapshotDestination(text string) (string, error) {
-	if strings.HasPrefix(text, "/") {
-		return absolutePath(text)
-	}
-	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "s3" && u.Scheme != "gs" {
-		return "", errors.New("must be an absolute path, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX")
-	}
-	return text, nil
-}
 
 var cronTerm = regexp.MustCompile(`^(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9]\d?)?$`)
 

@@ -125,11 +125,9 @@ func TestRefusals(t *testing.T) {
 
 func TestUnsupportedSettingsComeAfterMistakes(t *testing.T) {
 	body := `
-snapshots: {destination: "s3://b/p", schedule: "0 * * * mon", keep: 4, recipients: [age1` + strings.Repeat("q", 58) + `]}
 httpProxy: {url: "http://proxy.example:3128", noProxy: [.example, 10.0.0.0/8]}
 name: a b`
-	want := append([]string{`name: "a b"`}, slices.Repeat([]string{"not supported by this release"}, 2)...)
-	wantProblems(t, problemsOf(Parse("c.yaml", []byte(header+body))), want...)
+	wantProblems(t, problemsOf(Parse("c.yaml", []byte(header+body))), `name: "a b"`, "not supported by this release")
 }
 
 func TestHostileFiles(t *testing.T) {

@@ -180,7 +180,7 @@ type File struct {
 	Digest string `json:"digest,omitzero"`
 }
 
-// Snapshots schedules backups.
+// Snapshots says where backups go, and when. With no Schedule they are taken only on demand and before an upgrade.
 type Snapshots struct {
 	Destination       string   `json:"destination"`
 	Schedule          string   `json:"schedule,omitzero"`

@@ -7,7 +7,6 @@ func (p *parser) refuseUnsupported() {
 		used                  bool
 		field, value, instead string
 	}{
-		{p.Snapshots != nil, "snapshots", "", "back up with etcdctl snapshot save, and keep the asset directory"},
 		{p.HTTPProxy != nil, "httpProxy", "", "set the proxy in containerd's environment"},
 	} {
 		if row.used {

@@ -1,0 +1,27 @@
+package change
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/pkg/config"
+)
+
+// planSnapshots says what a change of snapshots leaves to the user.
+func (p *Plan) planSnapshots(running *config.Cluster, secrets []corev1.Secret) {
+	was, now := running.Snapshots, p.config.Snapshots
+	switch {
+	case was == nil:
+	case now == nil || now.Destination != was.Destination || now.Endpoint != was.Endpoint:
+		p.Notes = append(p.Notes, fmt.Sprintf("the snapshots in %s stay there, and are no longer pruned", was.Destination))
+	case slices.ContainsFunc(was.Recipients, func(key string) bool { return !slices.Contains(now.Recipients, key) }):
+		p.Notes = append(p.Notes, "the snapshots that exist stay encrypted to the earlier recipients, so keep their keys")
+	}
+	if now != nil && now.CredentialsSecret != "" && !slices.ContainsFunc(secrets, func(s corev1.Secret) bool { return s.Name == now.CredentialsSecret }) {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("snapshots: none is taken until the Secret %s/%s exists, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+			component.Namespace, now.CredentialsSecret))
+	}
+}
