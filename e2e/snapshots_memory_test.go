@@ -1,0 +1,65 @@
+//go:build linux && lab
+
+package e2e
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/e2e/cluster"
+	"keelson.dev/keelson/internal/shell"
+)
+
+// peakOf watches the host's next process whose command line begins so. It returns its peak resident memory in MiB.
+func peakOf(c *cluster.Cluster, command string) (wait func() int) {
+	watcher := c.Begin("timeout", "120", "sh", "-c", `until pid=$(pgrep -f "^$1"); do sleep 0.02; done
+while now=$(grep VmHWM /proc/$pid/status); do peak=$now; sleep 0.02; done 2>/dev/null; echo $peak`, "watch", command)
+	return func() int {
+		result := watcher()
+		c.Must(result.Err())
+		kib, err := strconv.Atoi(strings.Trim(result.Stdout, "VmHW: kB\n"))
+		c.Must(err)
+		return kib >> 10
+	}
+}
+
+// memory takes both ways to a bucket with two sizes of a database that does not compress, and then breaks off an upload.
+func (b backups) memory() {
+	const destination, small, large, slack = "s3://backups/large", 32, 256, 24
+	b.Reconfigure(b.bucketSettings("large", ""))
+	programs := []string{"checkpointer", "bootstrap", "controller"}
+	var peaks [][]int
+	filled := 0
+	for _, size := range []int{small, large} {
+		b.master.Sh(fmt.Sprintf("for i in $(seq %d %d); do head -c 1048576 /dev/urandom | %s /ballast/$i >/dev/null; done", filled+1, size, shell.Quote(cluster.Etcdctl("put")...)))
+		filled = size
+		node, here := peakOf(b.master, "/usr/local/bin/checkpointer snapshot"), peakOf(b.Cluster, "bootstrap snapshot save")
+		through := b.Expect(0, "bootstrap", "snapshot", "save", destination)
+		peak := []int{node(), here()}
+		controller := peakOf(b.master, "/usr/local/bin/controller snapshot")
+		direct := b.Expect(0, "bootstrap", "snapshot", "save")
+		peaks = append(peaks, append(peak, controller()))
+		b.t.Logf("%d MiB of data: peaks of %v are %v MiB; %s through this host, %s from a master", size, programs, peaks[len(peaks)-1], through.Took, direct.Took)
+	}
+	for i, program := range programs {
+		if peaks[1][i] > peaks[0][i]+slack {
+			b.Miss("%s took %d MiB for %d MiB of data, and %d for %d", program, peaks[0][i], small, peaks[1][i], large)
+		}
+	}
+	verifySnapshot(b.t, b.Cluster, destination, "--scratch-dir", "/var")
+
+	before := b.snapshots("list", destination)
+	saving := b.Begin("bootstrap", "snapshot", "save", destination)
+	b.Promptly("a part has arrived", b.Succeeds("find "+snapshotBucket+"/.sgwtmp/multipart -type f | grep -q ."))
+	b.s3.Stop()
+	result := saving()
+	b.t.Log(result)
+	if result.Status != 1 || result.Took > time.Minute {
+		b.t.Errorf("with the server gone: %v", result)
+	}
+	b.s3.Start()
+	same(b.t, "the snapshots", fmt.Sprint(b.snapshots("list", destination)), fmt.Sprint(before))
+	b.Reconfigure()
+}
