@@ -207,7 +207,7 @@ func (b backups) beforeUpgrade() {
 	b.master.Run("bootstrap", "snapshot", "verify", kept.Location)
 	// With tar and render alone, it gives the same cluster's asset directory, the intermediate's chain included.
 	b.master.Sh(`mkdir /root/again; cd /root/again; tar xzf ` + kept.Location + `
-bootstrap render --asset-dir . --config cluster.yaml
+mv cluster.yaml ../again.yaml; bootstrap render --asset-dir . --config ../again.yaml
 for file in ca.crt ca.key front-proxy-ca.key kubelet-ca.key etcd/ca.key service-account.key encryption.yaml; do cmp tls/$file ` + cluster.Assets + `/tls/$file; done`)
 }
 
