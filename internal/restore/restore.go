@@ -21,11 +21,12 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/schema"
 )
 
-// Member is the one member of a restored etcd.
-type Member struct{ Name, PeerURL string }
-
-// scratchMember never listens or connects, so its address is only a name.
-var scratchMember = Member{Name: "scratch", PeerURL: "https://127.0.0.1:2380"}
+// The one member of a restored etcd has these until it is moved. It never listens there.
+const (
+	memberName     = "restored"
+	memberURL      = "https://127.0.0.1:2380"
+	initialCluster = memberName + "=" + memberURL
+)
 
 // Origin describes a database as it was before it was restored.
 type Origin struct {
@@ -47,11 +48,11 @@ func Check(ctx context.Context, db, encryptionConfig, scratchDir string) (_ Cont
 		return Contents{}, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	origin, err := Snapshot(db, dir, scratchMember)
+	origin, err := Snapshot(db, dir)
 	if err != nil {
 		return Contents{}, err
 	}
-	server, err := Open(ctx, dir, scratchMember)
+	server, err := Open(ctx, dir)
 	if err != nil {
 		return Contents{}, err
 	}
@@ -66,11 +67,11 @@ func Check(ctx context.Context, db, encryptionConfig, scratchDir string) (_ Cont
 }
 
 // Snapshot makes dir, which must be empty or absent, the data directory of a new cluster that holds what the file holds.
-func Snapshot(db, dir string, member Member) (Origin, error) {
+func Snapshot(db, dir string) (Origin, error) {
 	if err := checkSum(db); err != nil {
 		return Origin{}, err
 	}
-	return found(db, dir, member)
+	return found(db, dir)
 }
 
 // checkSum comes before etcd's own code, which may crash on a damaged database.
@@ -100,7 +101,7 @@ func checkSum(db string) error {
 }
 
 // found trusts the database.
-func found(db, dir string, member Member) (origin Origin, err error) {
+func found(db, dir string) (origin Origin, err error) {
 	defer catch(&err)
 	if origin, err = originOf(db); err != nil {
 		return origin, fmt.Errorf("%s is not an etcd database: %w", db, err)
@@ -110,7 +111,7 @@ func found(db, dir string, member Member) (origin Origin, err error) {
 	}
 	err = snapshot.NewV3(quiet()).Restore(snapshot.RestoreConfig{
 		SnapshotPath: db, SkipHashCheck: true, OutputDataDir: dir,
-		Name: member.Name, PeerURLs: []string{member.PeerURL}, InitialCluster: member.Name + "=" + member.PeerURL,
+		Name: memberName, PeerURLs: []string{memberURL}, InitialCluster: initialCluster,
 		// The cluster's and the member's IDs follow from this, and must differ from all earlier ones.
 		InitialClusterToken: rand.Text(),
 		RevisionBump:        bump(origin.Revision, time.Now()), MarkCompacted: true,

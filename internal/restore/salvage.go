@@ -25,8 +25,8 @@ const (
 
 // Salvage is Snapshot for the data directory of a member, which it only reads. It keeps every entry of the member's
 // log: the others may have acknowledged a write that this one had stored, and not yet heard to be committed.
-// It returns the index of the last entry. The member may be running, as long as it is taking no writes.
-func Salvage(ctx context.Context, dataDir, dir string, member Member, scratchDir string) (_ Origin, last uint64, err error) {
+// It returns the LastIndex of what it kept. The member may be running, as long as it is taking no writes.
+func Salvage(ctx context.Context, dataDir, dir, scratchDir string) (_ Origin, last uint64, err error) {
 	if !wal.Exist(filepath.Join(dataDir, logDir)) {
 		return Origin{}, 0, fmt.Errorf("%s holds no etcd member's log", dataDir)
 	}
@@ -44,7 +44,7 @@ func Salvage(ctx context.Context, dataDir, dir string, member Member, scratchDir
 	if err := replay(ctx, work, last); err != nil {
 		return Origin{}, 0, err
 	}
-	origin, err := found(filepath.Join(work, database), dir, member)
+	origin, err := found(filepath.Join(work, database), dir)
 	return origin, last, err
 }
 
@@ -124,7 +124,7 @@ func lastSnapshot(dir string) (*walpb.Snapshot, error) {
 	return snapshots[len(snapshots)-1], nil
 }
 
-// commitAll raises the commit index to the end of the log, and returns it.
+// commitAll raises the commit index to the end of the log, and returns its LastIndex.
 func commitAll(dir string) (last uint64, err error) {
 	defer catch(&err)
 	// A power cut may have torn the last record, which was then never acknowledged. Other damage shows below.
@@ -140,14 +140,14 @@ func commitAll(dir string) (last uint64, err error) {
 	defer func() { err = errors.Join(err, log.Close()) }()
 	_, state, entries, err := log.ReadAll()
 	if err != nil || len(entries) == 0 {
-		return from.GetIndex(), err
+		return 0, err
 	}
 	end := entries[len(entries)-1]
 	state.Commit, state.Term = new(end.GetIndex()), new(max(state.GetTerm(), end.GetTerm()))
 	return end.GetIndex(), log.Save(state, nil)
 }
 
-// LastIndex returns the index of the last entry in a member's log.
+// LastIndex returns the index of the last entry in a member's log, or 0 if none follows its last snapshot.
 func LastIndex(dataDir string) (last uint64, err error) {
 	defer catch(&err)
 	dir := filepath.Join(dataDir, logDir)
@@ -162,7 +162,7 @@ func LastIndex(dataDir string) (last uint64, err error) {
 	defer log.Close()
 	_, _, entries, err := log.ReadAll()
 	if len(entries) == 0 {
-		return from.GetIndex(), err
+		return 0, err
 	}
 	return entries[len(entries)-1].GetIndex(), err
 }
@@ -170,7 +170,7 @@ func LastIndex(dataDir string) (last uint64, err error) {
 // replay has etcd apply the committed entries to its database. That takes no leader, so it suits a learner too,
 // and the old members cannot interfere: this one has no port, and no certificate.
 func replay(ctx context.Context, dir string, last uint64) error {
-	s, err := start(dir, scratchMember)
+	s, err := start(dir)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -20,9 +21,9 @@ const pageSize = 100
 // Server is the embedded etcd on a restored directory. Only this process can reach it.
 type Server struct{ etcd *embed.Etcd }
 
-// Open starts the member in a directory that Snapshot or Salvage made. What it writes is durable once the directory is synced.
-func Open(ctx context.Context, dir string, member Member) (*Server, error) {
-	s, err := start(dir, member)
+// Open starts the member in a directory that Snapshot or Salvage made.
+func Open(ctx context.Context, dir string) (*Server, error) {
+	s, err := start(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -41,19 +42,19 @@ func Open(ctx context.Context, dir string, member Member) (*Server, error) {
 	return s, nil
 }
 
-func start(dir string, member Member) (_ *Server, err error) {
+func start(dir string) (_ *Server, err error) {
 	defer catch(&err)
-	peer, err := url.Parse(member.PeerURL)
+	peer, err := url.Parse(memberURL)
 	if err != nil {
 		return nil, err
 	}
 	config := embed.NewConfig()
-	config.Name, config.Dir, config.InitialCluster = member.Name, dir, member.Name+"="+member.PeerURL
+	config.Name, config.Dir, config.InitialCluster = memberName, dir, initialCluster
 	config.ClusterState, config.AdvertisePeerUrls = embed.ClusterStateFlagExisting, []url.URL{*peer}
 	config.ListenPeerUrls, config.ListenClientUrls = nil, nil
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(quiet())
 	// The quota is that of whoever runs the data later.
-	config.QuotaBackendBytes, config.UnsafeNoFsync = -1, true
+	config.QuotaBackendBytes = -1
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		return nil, fmt.Errorf("the embedded etcd cannot open the data: %w", err)
@@ -80,10 +81,14 @@ func (s *Server) Close() {
 	}
 }
 
-// MemberID returns the ID of the member.
-func (s *Server) MemberID() uint64 { return uint64(s.etcd.Server.MemberID()) }
+// Move gives the member the address at which it will meet later ones. It takes its name from whoever runs it next.
+func (s *Server) Move(ctx context.Context, peerURL string) error {
+	member := membership.Member{ID: s.etcd.Server.MemberID(), RaftAttributes: membership.RaftAttributes{PeerURLs: []string{peerURL}}}
+	_, err := s.etcd.Server.UpdateMember(ctx, member)
+	return err
+}
 
-// Each visits the keys that have the prefix, in order.
+// Each visits the keys that have the prefix, which must not be empty, in order.
 func (s *Server) Each(ctx context.Context, prefix string, visit func(key string, value []byte) error) error {
 	from, end := []byte(prefix), []byte(clientv3.GetPrefixRangeEnd(prefix))
 	for {

@@ -97,11 +97,13 @@ func resourceOf(path string) string {
 	return resource
 }
 
-// Each visits the objects whose paths begin with under. They must all be of the type T.
+// Each visits the objects whose paths begin with under. They must all be of the type T. It leaves out those behind a KMS plug-in.
 func Each[T runtime.Object](ctx context.Context, s *Store, under string, visit func(path string, object T) error) error {
 	return s.source.Each(ctx, s.prefix+under, func(at string, value []byte) error {
 		plain, opener, err := s.keys.open(at, value)
-		if err != nil {
+		if errors.Is(err, errKMS) {
+			return nil
+		} else if err != nil {
 			return fmt.Errorf("cannot decrypt %s: %w", at, err)
 		}
 		if opener != nil {
