@@ -57,6 +57,8 @@ type Cluster struct {
 	Client  kubernetes.Interface
 	Info    admission.Info
 	Servers []roster.Server
+	// Recovery is the zero value unless the cluster has been recovered.
+	Recovery roster.Recovery
 }
 
 // Find tries all the addresses at once, and returns the first answer. Its error explains every address.
@@ -148,6 +150,7 @@ func (s Search) try(ctx context.Context, address string) (*Cluster, error) {
 	if cluster.Servers, err = roster.Decode(configMap); err != nil {
 		return nil, err
 	}
+	cluster.Recovery = roster.RecoveryOf(configMap)
 	if api, _ := roster.Endpoints(cluster.Servers); len(api) == 0 {
 		return nil, &failure{cause: "ConfigMap " + roster.ConfigMapName + " lists no API server", remedy: seeStatus, patience: answerLimit}
 	}

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
 	"keelson.dev/keelson/internal/probe"
@@ -31,6 +34,10 @@ func (j *joiner) check(ctx context.Context) error {
 func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
 	if err := j.find(ctx); err != nil {
 		return nil, err
+	}
+	if recovery := j.cluster.Recovery; j.claimed && j.node.IsServer() && recovery.Supersedes(credentials.EtcdFingerprint(root)) {
+		return nil, fmt.Errorf("this machine was a server before the cluster was recovered, at %s, and its etcd is not the cluster's any more"+
+			"\n  copy from %s what you still need, run bootstrap reset, and join with a new token", recovery.At.Format(time.RFC3339), layout.EtcdData)
 	}
 	j.findEntrance(ctx)
 	if err := j.identify(); err != nil {
