@@ -36,7 +36,12 @@ func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 		}
 	}
 	if links, _ := filepath.Glob(host.Resolve(n.HostRoot, "/etc/systemd/system") + "/*.wants/kubelet.service"); len(links) == 0 {
-		add("systemctl enable kubelet", "the kubelet is not set to start at boot")
+		if at, err := nodestate.SupersededFile(n.Root).Read(); err == nil {
+			const message = "the cluster was recovered without this server at %s, so it has shut itself down; its data is untouched until you run this"
+			hazards = append(hazards, Hazard{Message: fmt.Sprintf(message, at.Format(time.RFC3339)), Remedy: "bootstrap reset", Root: true})
+		} else {
+			add("systemctl enable kubelet", "the kubelet is not set to start at boot")
+		}
 	}
 	if _, err := nodestate.EndpointsFile(n.Root).Read(); err != nil {
 		add(n.reinstall(values), "the proxy has no list of servers: %v", err)
