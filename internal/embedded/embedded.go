@@ -63,6 +63,8 @@ func configFor(root layout.Root, node nodestate.Node) *embed.Config {
 	config.ListenPeerUrls = config.AdvertisePeerUrls
 	config.ListenMetricsUrls = at("http", "127.0.0.1", layout.EtcdMetricsPort)
 	config.ClientTLSInfo, config.PeerTLSInfo = mutualTLS("server"), mutualTLS("peer")
+	// A restored database may be over the default quota, and the alarm would outlast this server.
+	config.QuotaBackendBytes = -1
 	config.InitialCluster, config.ClusterState = node.Etcd.InitialCluster, embed.ClusterStateFlagExisting
 	if !node.Etcd.HasRun {
 		config.ClusterState = embed.ClusterStateFlagNew

@@ -59,7 +59,7 @@ func (s *starter) applyManifests(ctx context.Context) error {
 			if fatal != nil {
 				return false
 			}
-			err := put(ctx, client, object, keepExisting)
+			err := put(ctx, client, object, keepExisting || s.keeps != nil && s.keeps(object))
 			if err == nil {
 				return true
 			}

@@ -33,13 +33,15 @@ type step struct {
 	run   func(context.Context) error
 }
 
-// operation is what Start, Join and Readdress share. Each step may rely on what the earlier ones filled in.
+// operation is what Start, Join, Readdress and Recover share. Each step may rely on what the earlier ones filled in.
 type operation struct {
 	progress Progress
 	timeout  time.Duration
 	dryRun   bool
 	// touched says that the machine may have been changed.
 	touched bool
+	// consent, if set, is asked between the first step and the first change.
+	consent func() error
 
 	programs nodeimage.Programs
 	runtime  *cri.Client
@@ -89,6 +91,11 @@ func (o *operation) runSteps(ctx context.Context, steps []step) error {
 		if i > 0 && o.dryRun {
 			o.result.Planned = append(o.result.Planned, step.title)
 			continue
+		}
+		if i == 1 && o.consent != nil {
+			if err := o.consent(); err != nil {
+				return err
+			}
 		}
 		o.touched = i > 0
 		o.progress.Begin(i+1, len(steps), step.title)

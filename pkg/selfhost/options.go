@@ -1,5 +1,6 @@
 // Package selfhost starts a cluster on the machine that it runs on: a temporary control plane first,
-// which then hands over to the DaemonSets that it has itself created. It also joins further machines, and moves them to new addresses.
+// which then hands over to the DaemonSets that it has itself created. It also joins further machines, moves them to new addresses,
+// and recovers a cluster that has lost its masters.
 package selfhost
 
 import (

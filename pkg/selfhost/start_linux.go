@@ -13,6 +13,8 @@ type starter struct {
 	*operation
 	assets  *render.Assets
 	objects []manifest.Object
+	// keeps, if set, picks the objects that are only created, and left alone where they exist.
+	keeps func(manifest.Object) bool
 }
 
 // Start makes this machine the first master of the cluster in the asset directory. It returns nil only when

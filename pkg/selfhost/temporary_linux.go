@@ -32,14 +32,20 @@ func (s *starter) startTemporary(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for i, pod := range pods {
+		// The file counts, since the user may have edited it.
+		if pods[i].Manifest, err = s.assets.Read(path.Join(render.BootstrapManifestsDir, pod.Name+".yaml")); err != nil {
+			return err
+		}
+	}
+	return s.runTemporary(ctx, pods)
+}
+
+func (s *starter) runTemporary(ctx context.Context, pods []checkpoint.Checkpoint) error {
 	var mended []component.Name
 	for _, pod := range pods {
 		if handedOver(pod.Component) {
 			continue
-		}
-		// The file counts, since the user may have edited it.
-		if pod.Manifest, err = s.assets.Read(path.Join(render.BootstrapManifestsDir, pod.Name+".yaml")); err != nil {
-			return err
 		}
 		if earlier, err := os.ReadFile(shelf.ManifestPath(store.KeyOf(pod), true)); err == nil && !bytes.Equal(earlier, pod.Manifest) {
 			mended = append(mended, pod.Component)
