@@ -47,6 +47,11 @@ func build(ctx context.Context, o Options) (setup, error) {
 	if s.Upstream, err = upstream.Build(ctx, c, tools, o.Kubernetes); err != nil {
 		return s, err
 	}
+	if o.UpgradeTo != "" {
+		if s.Next, err = upstream.BuildNext(ctx, c, tools, o.UpgradeTo); err != nil {
+			return s, err
+		}
+	}
 	if s.Seed, err = c.Get(ctx, blankSeed(ctx, s.Upstream)); err != nil || o.NoImages {
 		return s, err
 	}

@@ -26,7 +26,7 @@ const (
 	Gateway = "192.0.2.1"
 	// Gateway6 is the same in a lab that has IPv6.
 	Gateway6 = "2001:db8::1"
-	// RegistryAddress serves plain HTTP in a lab that was started with NoImages. Without IPv4 it is on Gateway6.
+	// RegistryAddress serves plain HTTP in a lab that was started with NoImages or UpgradeTo. Without IPv4 it is on Gateway6.
 	RegistryAddress = Gateway + ":5000"
 	// PodCIDR and ServiceCIDR are the ranges for clusters in the lab.
 	PodCIDR     = "198.18.0.0/16"
@@ -85,6 +85,20 @@ func (l *Lab) Name() string { return l.name }
 
 // KubernetesVersion returns the hosts' version, such as "v1.37.2".
 func (l *Lab) KubernetesVersion() string { return l.setup.Upstream.Versions.Kubernetes }
+
+// Upgrade is what a lab that was started with UpgradeTo offers.
+type Upgrade struct {
+	// Kubernetes and Etcd are the tags of images in the lab's registry.
+	Kubernetes, Etcd string
+	// Kubelet is that version's program, as a file of this machine.
+	Kubelet string
+}
+
+// Upgrade returns what the lab's cluster can be upgraded to.
+func (l *Lab) Upgrade() Upgrade {
+	next := l.setup.Next
+	return Upgrade{Kubernetes: next.Versions.Kubernetes, Etcd: next.Versions.EtcdTag(), Kubelet: next.Kubelet}
+}
 
 // Host returns a host by name. If the lab has none of that name, every use of the host says so.
 func (l *Lab) Host(name string) *Host { return &Host{lab: l, name: name} }

@@ -40,6 +40,8 @@ type state struct {
 type setup struct {
 	Hosts    int          `json:"hosts"`
 	Upstream upstream.Set `json:"upstream"`
+	// Next is set in a lab that can be upgraded.
+	Next upstream.Next `json:"next,omitzero"`
 	// Seed is the cached content of a new disk.
 	Seed     string `json:"seed"`
 	Registry bool   `json:"registry"`

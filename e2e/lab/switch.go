@@ -45,7 +45,7 @@ func runSwitch(name string, started func()) error {
 		return err
 	}
 	if l.setup = s.Setup; s.Setup.Registry {
-		if err := l.serveRegistry(s.Setup.Upstream.Images); err != nil {
+		if err := l.serveRegistry(append([]string{s.Setup.Upstream.Images}, s.Setup.Next.Images...)); err != nil {
 			return err
 		}
 	}
@@ -64,7 +64,7 @@ func runSwitch(name string, started func()) error {
 	return nil
 }
 
-func (l *Lab) serveRegistry(images string) error {
+func (l *Lab) serveRegistry(images []string) error {
 	handler, err := registry.New(images, l.path("registry"), os.Stderr)
 	if err != nil {
 		return err

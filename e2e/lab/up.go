@@ -20,6 +20,8 @@ type Options struct {
 	Hosts int
 	// Kubernetes is a version pinned under tools/, such as "1.36" or "v1.36.3".
 	Kubernetes string
+	// UpgradeTo is another such version. The lab's registry then has its images, and those of a later etcd.
+	UpgradeTo string
 	// NoImages leaves the hosts without images, and points them at a registry in the lab that has them all.
 	NoImages bool
 	// Families defaults to IPv4.
@@ -52,7 +54,7 @@ func Up(ctx context.Context, o Options) (*Lab, error) {
 	if l.setup, err = build(ctx, o); err != nil {
 		return nil, err
 	}
-	l.setup.Hosts, l.setup.Registry = max(o.Hosts, 1), o.NoImages
+	l.setup.Hosts, l.setup.Registry = max(o.Hosts, 1), o.NoImages || o.UpgradeTo != ""
 	l.setup.Families, l.setup.SecondInterface = o.Families, o.SecondInterface
 	if err := l.up(ctx, o); err != nil {
 		return nil, err

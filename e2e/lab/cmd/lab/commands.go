@@ -77,7 +77,10 @@ func check() *cobra.Command {
 	}
 }
 
-const kubernetesUsage = "a Kubernetes `VERSION` that is pinned under tools/, such as 1.36"
+const (
+	kubernetesUsage = "a Kubernetes `VERSION` that is pinned under tools/, such as 1.36"
+	upgradeUsage    = "another such `VERSION`, whose images the lab's registry serves together with a later etcd's"
+)
 
 func build() *cobra.Command {
 	o := lab.Options{Progress: os.Stderr}
@@ -86,6 +89,7 @@ func build() *cobra.Command {
 		RunE: action(func(ctx context.Context, _ []string) error { return lab.Build(ctx, o) }),
 	}
 	cmd.Flags().StringVar(&o.Kubernetes, "kubernetes", "", kubernetesUsage)
+	cmd.Flags().StringVar(&o.UpgradeTo, "upgrade-to", "", upgradeUsage)
 	return cmd
 }
 
@@ -117,6 +121,7 @@ func up() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&o.Hosts, "hosts", 1, "the number of hosts")
 	cmd.Flags().StringVar(&o.Kubernetes, "kubernetes", "", kubernetesUsage)
+	cmd.Flags().StringVar(&o.UpgradeTo, "upgrade-to", "", upgradeUsage)
 	cmd.Flags().BoolVar(&o.NoImages, "no-images", false, "load no images, and serve them from a registry in the lab")
 	cmd.Flags().Var(&o.Families, "families", "the hosts' address `families`: ipv4 (the default), dual or ipv6")
 	cmd.Flags().BoolVar(&o.SecondInterface, "second-interface", false, "give each host an eth1, on another network")

@@ -20,29 +20,38 @@ import (
 	"keelson.dev/keelson/e2e/lab/internal/upstream"
 )
 
-// New returns a registry that holds the images of an OCI layout, each under its
+// New returns a registry that holds the images of some OCI layouts, each under its
 // name without the registry's host, which is how a mirror is asked for it.
-// What is pushed goes to dir, and the layout is only read.
-func New(layout, dir string, requests io.Writer) (http.Handler, error) {
-	blobs := filepath.Join(layout, "blobs", "sha256")
-	if err := linkBlobs(blobs, filepath.Join(dir, "sha256")); err != nil {
-		return nil, err
-	}
-	data, err := os.ReadFile(filepath.Join(layout, "index.json"))
-	if err != nil {
-		return nil, err
-	}
-	index, err := v1.ParseIndexManifest(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
+// What is pushed goes to dir, and the layouts are only read.
+func New(layouts []string, dir string, requests io.Writer) (http.Handler, error) {
 	handler := registry.New(registry.WithBlobHandler(registry.NewDiskBlobHandler(dir)), registry.Logger(log.New(requests, "", log.LstdFlags)))
-	for _, manifest := range index.Manifests {
-		if err := putManifest(handler, blobs, manifest); err != nil {
+	for _, layout := range layouts {
+		if err := add(handler, layout, dir); err != nil {
 			return nil, err
 		}
 	}
 	return handler, nil
+}
+
+func add(handler http.Handler, layout, dir string) error {
+	blobs := filepath.Join(layout, "blobs", "sha256")
+	if err := linkBlobs(blobs, filepath.Join(dir, "sha256")); err != nil {
+		return err
+	}
+	data, err := os.ReadFile(filepath.Join(layout, "index.json"))
+	if err != nil {
+		return err
+	}
+	index, err := v1.ParseIndexManifest(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	for _, manifest := range index.Manifests {
+		if err := putManifest(handler, blobs, manifest); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func linkBlobs(from, to string) error {
@@ -54,7 +63,8 @@ func linkBlobs(from, to string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := os.Symlink(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil {
+		// Two layouts may have the same blob.
+		if err := os.Symlink(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil && !os.IsExist(err) {
 			return err
 		}
 	}

@@ -28,16 +28,20 @@ type image struct {
 	shell           bool
 }
 
+func etcdImage(programs string, v Versions) image {
+	return image{
+		name: "registry.k8s.io/etcd:" + v.EtcdTag(),
+		programs: map[string]string{
+			"/usr/local/bin/etcd":    filepath.Join(programs, "etcd"),
+			"/usr/local/bin/etcdctl": filepath.Join(programs, "etcdctl"),
+		},
+		cmd: []string{"/usr/local/bin/etcd"}, user: "0",
+	}
+}
+
 func catalogue(p parts, v Versions) []image {
 	all := []image{
-		{
-			name: "registry.k8s.io/etcd:" + v.EtcdTag(),
-			programs: map[string]string{
-				"/usr/local/bin/etcd":    filepath.Join(p.etcd, "etcd"),
-				"/usr/local/bin/etcdctl": filepath.Join(p.etcd, "etcdctl"),
-			},
-			cmd: []string{"/usr/local/bin/etcd"}, user: "0",
-		},
+		etcdImage(p.etcd, v),
 		{
 			name:       "registry.k8s.io/coredns/coredns:" + v.CoreDNS,
 			programs:   map[string]string{"/coredns": filepath.Join(p.coredns, "coredns")},
