@@ -27,7 +27,7 @@ type step struct {
 // so the stored one is always a way back.
 func (c *Client) Apply(ctx context.Context, p *Plan) error {
 	steps := slices.DeleteFunc(slices.Concat([]step{
-		{"Apply the objects", len(p.writes), func() error { return each(p.writes, func(w write) error { return c.write(ctx, w) }) }},
+		{"Apply the objects", len(p.writes), func() error { return c.writeUnlessOvertaken(ctx, p, p.writes) }},
 		{"Set the nodes' zones", len(p.zones), func() error {
 			return each(p.zones, func(z zoning) error { return c.setLabel(ctx, z.node, corev1.LabelTopologyZone, z.zone) })
 		}},
@@ -41,7 +41,7 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		}},
 		{"Add names to the API servers' certificates", p.front.adds, func() error { return c.addNames(ctx, &p.front) }},
 		{"Remove the autoscaler", len(p.retired), func() error { return each(p.retired, func(o manifest.Object) error { return c.retire(ctx, o) }) }},
-		{"Store the configuration", len(p.records), func() error { return each(p.records, func(w write) error { return c.write(ctx, w) }) }},
+		{"Store the configuration", len(p.records), func() error { return c.writeUnlessOvertaken(ctx, p, p.records) }},
 		{"Finish etcd's move", p.move.work(), func() error { return c.requestShape(ctx, nil) }},
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
 		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
@@ -116,6 +116,11 @@ const (
 
 // follow waits until each component's present template serves everywhere, or one has failed.
 func (c *Client) follow(ctx context.Context, components []string) error {
+	return c.followAlso(ctx, components, func(status.Cluster) *status.Problem { return nil })
+}
+
+// followAlso is follow that also waits for as long as holdUp finds a problem.
+func (c *Client) followAlso(ctx context.Context, components []string, holdUp func(status.Cluster) *status.Problem) error {
 	var doneSince, failedSince time.Time
 	lasted := func(since *time.Time, holds bool, needed time.Duration) bool {
 		if !holds {
@@ -128,6 +133,9 @@ func (c *Client) follow(ctx context.Context, components []string) error {
 	for waitingFor := "the API"; ; {
 		if cluster, err := c.gather(ctx); err == nil {
 			rollout := cluster.Rollout(components, c.mountFailures(ctx))
+			if problem := holdUp(cluster); problem != nil && !rollout.Failed {
+				rollout.Problem = problem
+			}
 			if lasted(&failedSince, rollout.Failed, confirmFailure) {
 				return Failure{*rollout.Problem}
 			}

@@ -1,4 +1,4 @@
-// Package change takes a running cluster from its stored configuration to another.
+// Package change takes a running cluster from its stored configuration to another, or through an upgrade.
 package change
 
 import (
@@ -30,10 +30,11 @@ type Progress interface {
 
 // Client changes one cluster.
 type Client struct {
-	client   kubernetes.Interface
-	objects  *manifest.Client
-	surveyor *survey.Surveyor
-	progress Progress
+	credentials *rest.Config
+	client      kubernetes.Interface
+	objects     *manifest.Client
+	surveyor    *survey.Surveyor
+	progress    Progress
 	// nameInUse is the name that the credentials need in the API server's certificate.
 	nameInUse string
 }
@@ -43,7 +44,7 @@ func New(credentials *rest.Config, progress Progress) (*Client, error) {
 	client, clientErr := kubernetes.NewForConfig(credentials)
 	objects, objectsErr := manifest.NewClient(credentials)
 	surveyor, surveyorErr := survey.New(credentials)
-	return &Client{client: client, objects: objects, surveyor: surveyor, progress: progress, nameInUse: nameInUse(credentials)}, errors.Join(clientErr, objectsErr, surveyorErr)
+	return &Client{credentials: credentials, client: client, objects: objects, surveyor: surveyor, progress: progress, nameInUse: nameInUse(credentials)}, errors.Join(clientErr, objectsErr, surveyorErr)
 }
 
 // ErrNotStored means that the cluster has lost its configuration.

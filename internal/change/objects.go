@@ -5,6 +5,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +15,7 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
@@ -30,6 +32,11 @@ type object struct {
 
 // objectsOf renders a configuration for a cluster that runs the given build of Keelson, in the order of writing.
 func objectsOf(cfg *config.Cluster, build string) ([]object, error) {
+	return objectsDuring(cfg, upgrade.Rebuild{From: build})
+}
+
+// objectsDuring is objectsOf for a cluster whose components may be of different builds.
+func objectsDuring(cfg *config.Cluster, builds upgrade.Rebuild) ([]object, error) {
 	files, err := render.Manifests(cfg)
 	if err != nil {
 		return nil, err
@@ -44,18 +51,24 @@ func objectsOf(cfg *config.Cluster, build string) ([]object, error) {
 		parsed, secret[file.Name] = append(parsed, found...), file.Secret
 	}
 	manifest.Sort(parsed)
-	// Nodes have only the image and the baton of the build that they run.
-	pins := map[string]string{
-		version.Image():                  version.Repository + ":" + build,
-		layout.BatonDir(version.Version): layout.BatonDir(build),
-	}
 	objects := make([]object, len(parsed))
 	for i, one := range parsed {
-		replaceValues(one.Object["spec"], pins)
+		replaceValues(one.Object["spec"], pinsOf(cfg, builds.Of(one.GetName())))
 		addon := slices.ContainsFunc(cfg.Addons.Loaded, func(m config.Manifest) bool { return m.Name == one.File })
 		objects[i] = object{one, secret[one.File], addon || isVendors(cfg, one.File)}
 	}
 	return objects, nil
+}
+
+// pinsOf maps this build's images and baton to another's. Nodes have only those of the build that they run.
+func pinsOf(cfg *config.Cluster, build string) map[string]string {
+	pins := map[string]string{layout.BatonDir(version.Version): layout.BatonDir(build)}
+	for _, image := range []string{version.Image(), cfg.Image(config.ComponentCheckpointer), cfg.Image(config.ComponentProxy), cfg.Image(config.ComponentController)} {
+		if repository, isOurs := strings.CutSuffix(image, ":"+version.Version); isOurs {
+			pins[image] = repository + ":" + build
+		}
+	}
+	return pins
 }
 
 func replaceValues(value any, replacements map[string]string) {
@@ -79,10 +92,8 @@ func replaceValues(value any, replacements map[string]string) {
 func buildOf(c status.Cluster) string {
 	votes := map[string]int{}
 	count := func(spec corev1.PodSpec) {
-		for _, volume := range spec.Volumes {
-			if volume.HostPath != nil && path.Dir(volume.HostPath.Path) == layout.BatonDir("") {
-				votes[path.Base(volume.HostPath.Path)]++
-			}
+		if build := batonOf(spec); build != "" {
+			votes[build]++
 		}
 	}
 	for _, daemonSet := range c.DaemonSets {
@@ -98,6 +109,16 @@ func buildOf(c status.Cluster) string {
 		}
 	}
 	return build
+}
+
+// batonOf returns the build whose baton a pod mounts, or "".
+func batonOf(spec corev1.PodSpec) string {
+	for _, volume := range spec.Volumes {
+		if volume.HostPath != nil && path.Dir(volume.HostPath.Path) == layout.BatonDir("") {
+			return path.Base(volume.HostPath.Path)
+		}
+	}
+	return ""
 }
 
 // isRecord reports whether the object stores the configuration, and so is written last.
@@ -131,9 +152,11 @@ func fileOwner(name string) string {
 }
 
 // volumes returns those of a workload's pod template.
-func (o object) volumes() []corev1.Volume {
+func (o object) volumes() []corev1.Volume { return o.podSpec().Volumes }
+
+func (o object) podSpec() corev1.PodSpec {
 	var spec corev1.PodSpec
 	content, _, _ := unstructured.NestedMap(o.Unstructured.Object, "spec", "template", "spec")
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &spec) // the API server has accepted it
-	return spec.Volumes
+	return spec
 }

@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/placement"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 )
@@ -44,6 +45,8 @@ type Plan struct {
 	front           front
 	move            move
 	retired         []manifest.Object
+	// upgrade is the record that the plan went by.
+	upgrade upgrade.Record
 }
 
 // Change is one thing that differs.
@@ -62,6 +65,13 @@ type write struct {
 
 // Err says why the plan must not be carried out, or is nil.
 func (p *Plan) Err() error {
+	if lines := p.objections(); lines != "" {
+		return fmt.Errorf("refused, and nothing was changed\n  %s", lines)
+	}
+	return nil
+}
+
+func (p *Plan) objections() string {
 	lines := slices.Clone(p.Refusals)
 	for _, edit := range p.Conflicts {
 		lines = append(lines, edit.String())
@@ -69,10 +79,7 @@ func (p *Plan) Err() error {
 	if len(p.Conflicts) > 0 {
 		lines = append(lines, "put those edits into the configuration, or take the fields back with --overwrite")
 	}
-	if len(lines) == 0 {
-		return nil
-	}
-	return fmt.Errorf("refused, and nothing was changed\n  %s", strings.Join(lines, "\n  "))
+	return strings.Join(lines, "\n  ")
 }
 
 // Plan compares a configuration with the cluster. It changes nothing.
@@ -91,6 +98,11 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	if err != nil {
 		return nil, err
 	}
+	if p.upgrade, err = c.upgradeRecord(ctx); err != nil {
+		return nil, err
+	}
+	running = p.keepUpgrade(running)
+	wanted = p.config
 	if running.Lost == nil {
 		p.Notes = append(p.Notes, nodeNotes(running.Cluster, wanted)...)
 	} else if p.Refusals = append(p.Refusals, refusePodRange(cluster, wanted)...); len(p.Refusals) > 0 {
@@ -103,21 +115,21 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		p.refuse("etcd's shape cannot change while the stored configuration is lost; first apply a file with the etcd.placement and etcd.events that the cluster has")
 	}
 	p.planNetwork(running)
-	build := buildOf(cluster)
-	if build != version.Version {
+	builds := buildsOf(p.upgrade.State, buildOf(cluster))
+	if build := builds.From; build != version.Version {
 		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))
 		p.checkBuild(ctx, c, build)
 	}
 	if len(p.Refusals) > 0 {
 		return p, nil
 	}
-	objects, err := objectsOf(wanted, build)
+	objects, err := objectsDuring(wanted, builds)
 	if err != nil {
 		return nil, err
 	}
 	stored := map[string]*unstructured.Unstructured{}
 	if running.Lost == nil {
-		earlier, err := objectsOf(running.Cluster, build)
+		earlier, err := objectsDuring(running.Cluster, builds)
 		if err != nil {
 			p.Notes = append(p.Notes, "the stored configuration no longer renders: "+err.Error())
 		}
@@ -149,12 +161,20 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	return p, nil
 }
 
-// checkBuild takes a cluster that publishes nothing for one of the first release.
+// level takes a cluster that publishes nothing for one of the first release.
+func (c *Client) level(ctx context.Context) int {
+	published, err := c.published(ctx)
+	if err != nil {
+		return 0
+	}
+	info, _ := admission.DecodeInfo(published)
+	return info.Level
+}
+
 func (p *Plan) checkBuild(ctx context.Context, c *Client, build string) {
-	info := admission.Info{Keelson: build}
-	if published, err := c.published(ctx); err == nil {
-		decoded, _ := admission.DecodeInfo(published)
-		info.Level = decoded.Level
+	info := admission.Info{Keelson: build, Level: c.level(ctx)}
+	if rebuild := p.upgrade.Rebuild; rebuild != nil {
+		info.Level = min(info.Level, rebuild.Level)
 	}
 	p.Refusals = append(p.Refusals, refuseBeyond(info, p.config)...)
 	if p.move.needed && p.move.to.ExternalEtcd && info.Level == 0 {
@@ -165,9 +185,13 @@ func (p *Plan) checkBuild(ctx context.Context, c *Client, build string) {
 // refuseIfOnlyEdited keeps an apply from reporting success when all that differs is an edit that it would leave.
 // Beside other work, such as restoring a DaemonSet, that edit stops nothing.
 func (p *Plan) refuseIfOnlyEdited() {
-	if len(p.Changes)+len(p.kubelets) > 0 {
-		return
+	if len(p.Changes)+len(p.kubelets) == 0 {
+		p.refuseEdits()
 	}
+}
+
+// refuseEdits makes a conflict of each changed field that would be kept.
+func (p *Plan) refuseEdits() {
 	p.Kept = slices.DeleteFunc(p.Kept, func(edit Edit) bool {
 		if !edit.Added {
 			p.Conflicts = append(p.Conflicts, edit)

@@ -185,7 +185,7 @@ func TestAddedFieldsStayUnlessOverwritten(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	running := parse(t, "")
 	for text, want := range map[string]string{
-		"kubernetesVersion: v1.36.0":             "this release cannot upgrade",
+		"kubernetesVersion: v1.36.0":             "bootstrap upgrade --to v1.36.0",
 		"name: other":                            "name cannot change from keelson to other",
 		"network: {serviceCIDRs: [10.9.0.0/24]}": "network.serviceCIDRs",
 		"network: {podCIDRs: [10.9.0.0/16]}":     "network.podCIDRs",

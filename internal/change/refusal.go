@@ -29,7 +29,7 @@ func refuseSettings(running, wanted *config.Cluster) []string {
 		why      string
 	}{
 		{"kubernetesVersion", running.KubernetesVersion, wanted.KubernetesVersion,
-			"the components must move in order, and this release cannot upgrade a cluster"},
+			"the components must move in order; leave it out, and run: bootstrap upgrade --to " + wanted.KubernetesVersion},
 		{"name", running.Name, wanted.Name, "kubeconfigs and the controller manager know the cluster by its name"},
 		{"cloudProvider", running.CloudProvider, wanted.CloudProvider, "a node is tied to its provider when it registers"},
 		{"network.serviceCIDRs", running.Network.ServiceCIDRs, wanted.Network.ServiceCIDRs, "every Service, the API's certificate and every pod's resolver have addresses from that range"},

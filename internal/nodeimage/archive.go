@@ -66,7 +66,13 @@ func Assemble(programs Programs) (*Image, error) {
 // ID returns the digest by which a CRI runtime identifies the image.
 func (i *Image) ID() string { return i.config.Digest.String() }
 
-func (i *Image) name() string { return i.programs.Image() }
+// name is empty for no image.
+func (i *Image) name() string {
+	if i == nil {
+		return ""
+	}
+	return i.programs.Image()
+}
 
 // WriteArchive writes the image as a tar file of the OCI layout.
 func (i *Image) WriteArchive(w io.Writer) error {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"keelson.dev/keelson/internal/cri"
@@ -44,6 +46,30 @@ func Ensure(ctx context.Context, client *cri.Client, programs Programs, upstream
 	if err != nil {
 		return false, err
 	}
+	return ensure(ctx, client, image, upstreamImages, progress)
+}
+
+// Pull is Ensure for a node that has its node image.
+func Pull(ctx context.Context, client *cri.Client, images []string) error {
+	_, err := ensure(ctx, client, nil, images, nil)
+	return err
+}
+
+// Install gives a running node this build from the programs in dir, and some more images. baton comes last, so whoever
+// finds it knows that the rest was on disk.
+func Install(ctx context.Context, client *cri.Client, dir string, images []string) error {
+	programs := Programs{Dir: dir}
+	if problems := programs.problems(runtime.GOARCH); len(problems) > 0 {
+		return fmt.Errorf("the programs are not those of Keelson %s\n  %s", programs.version(), strings.Join(problems, "\n  "))
+	}
+	if _, err := Ensure(ctx, client, programs, images, nil); err != nil {
+		return err
+	}
+	return InstallBaton("", programs)
+}
+
+// ensure takes a nil image for none.
+func ensure(ctx context.Context, client *cri.Client, image *Image, upstreamImages []string, progress func(string)) (changed bool, err error) {
 	boot, err := host.BootID()
 	if err != nil {
 		return false, err
@@ -142,6 +168,9 @@ func (in installer) missing(ctx context.Context, image *Image, upstream []string
 		if !found {
 			fetch = append(fetch, name)
 		}
+	}
+	if image == nil {
+		return fetch, nil
 	}
 	found, _, err := in.runtime.Image(ctx, image.name())
 	switch {

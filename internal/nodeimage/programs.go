@@ -52,14 +52,22 @@ func (p Programs) Path(name string) string { return filepath.Join(p.Dir, name) }
 // Find locates the programs beside the running executable or in ../lib/keelson,
 // and checks that they can run in an image that has nothing else.
 func Find() (Programs, error) {
+	beside, err := ownDir()
+	if err != nil {
+		return Programs{}, err
+	}
+	return find(beside)
+}
+
+func ownDir() (string, error) {
 	executable, err := os.Executable()
 	if err == nil {
 		executable, err = filepath.EvalSymlinks(executable)
 	}
 	if err != nil {
-		return Programs{}, fmt.Errorf("find this program's own file: %w", err)
+		return "", fmt.Errorf("find this program's own file: %w", err)
 	}
-	return find(filepath.Dir(executable))
+	return filepath.Dir(executable), nil
 }
 
 func find(beside string) (Programs, error) {
@@ -67,7 +75,7 @@ func find(beside string) (Programs, error) {
 	// Names such as "proxy" are common in a shared bin directory, so a bad set does not end the search.
 	for _, dir := range []string{beside, filepath.Join(beside, "../lib/keelson")} {
 		programs := Programs{Dir: dir}
-		problems := programs.problems()
+		problems := programs.problems(runtime.GOARCH)
 		if len(problems) == 0 {
 			return programs, nil
 		}
@@ -77,7 +85,7 @@ func find(beside string) (Programs, error) {
 		version.Version, strings.Join(evidence, "\n  "), strings.Join(names, ", "), beside)
 }
 
-func (p Programs) problems() []string {
+func (p Programs) problems(architecture string) []string {
 	var missing, problems []string
 	for _, name := range names {
 		if _, err := os.Stat(p.Path(name)); os.IsNotExist(err) {
@@ -88,8 +96,8 @@ func (p Programs) problems() []string {
 		return []string{fmt.Sprintf("%s lacks %s", p.Dir, strings.Join(missing, ", "))}
 	}
 	for _, name := range names {
-		err := checkStatic(p.Path(name))
-		if err == nil {
+		err := checkStatic(p.Path(name), architecture)
+		if err == nil && architecture == runtime.GOARCH {
 			err = checkVersion(p.Path(name))
 		}
 		if err != nil {
@@ -99,18 +107,19 @@ func (p Programs) problems() []string {
 	return problems
 }
 
-func checkStatic(path string) error {
+var machines = map[string]elf.Machine{
+	"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "arm": elf.EM_ARM,
+	"ppc64le": elf.EM_PPC64, "riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
+}
+
+func checkStatic(path, architecture string) error {
 	file, err := elf.Open(path)
 	if err != nil {
 		return fmt.Errorf("is not a Linux program: %w", err)
 	}
 	defer file.Close()
-	machines := map[string]elf.Machine{
-		"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "arm": elf.EM_ARM,
-		"ppc64le": elf.EM_PPC64, "riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
-	}
-	if want, known := machines[runtime.GOARCH]; known && file.Machine != want {
-		return fmt.Errorf("is built for %s, and this machine is %s", strings.TrimPrefix(file.Machine.String(), "EM_"), runtime.GOARCH)
+	if want, known := machines[architecture]; known && file.Machine != want {
+		return fmt.Errorf("is built for %s, and not for %s", strings.TrimPrefix(file.Machine.String(), "EM_"), architecture)
 	}
 	if slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		return fmt.Errorf("is dynamically linked, and %s has no C library: build it with CGO_ENABLED=0", version.Image())

@@ -7,9 +7,6 @@ import (
 	"slices"
 )
 
-// SnapshotLevel is the first level whose nodes can take a snapshot.
-const SnapshotLevel = 1
-
 // Delivery is the build that the operator has.
 type Delivery struct {
 	Build string
@@ -24,7 +21,7 @@ type Delivery struct {
 // The controller goes first, since a joining node gets the programs of the controller's build. The checkpointer is next,
 // since it judges all the others, which change only their baton or their image.
 func ToBuild(c Cluster, d Delivery) Plan {
-	rebuild := *cmp.Or(c.Record.Rebuild, &Rebuild{From: c.Build, Level: c.Level})
+	rebuild := *cmp.Or(c.Record.Rebuild, &Rebuild{From: c.Build, Level: c.Level, Unsaved: !c.TakesSnapshots})
 	order := c.having(controller, checkpointer, proxy, etcd, eventsEtcd, apiServer, controllerManager, scheduler, flannel)
 	rebuild.To = d.Build
 	if d.Undo {
@@ -71,7 +68,7 @@ func ToBuild(c Cluster, d Delivery) Plan {
 	if !d.Undo {
 		// These use neither the image nor baton, but another build may give them another template.
 		addons := c.having(kubeProxy, coreDNS, autoscaler)
-		rolls = append(rolls, Step{Action: Roll, Title: "Apply this build's manifests of the add-ons", Components: addons, State: state()})
+		rolls = append(rolls, Step{Action: Roll, Title: "Apply this build's manifests of the add-ons", Components: addons, Lenient: true, State: state()})
 		p.Steps = append(p.Steps, p.opening(c, first, rolls)...)
 	} else {
 		p.Steps = append(p.Steps, rolls...)
@@ -85,22 +82,22 @@ func (p *Plan) opening(c Cluster, first State, rolls []Step) []Step {
 	touched := touchedBy(rolls)
 	steps := slices.Concat([]Step{
 		{Action: Deliver, Title: "Deliver Keelson " + p.To + " to the nodes", Components: touched},
-		{Action: Prepare, Title: "Apply this build's rights and policies", State: first},
+		{Action: Prepare, Title: "Apply this build's rights and policies", Lenient: true, State: first},
 	}, rolls)
-	// A cluster that is to get its first new build must be whole. Later, what is broken may be about to be mended.
+	// The change begins only on a cluster that is whole. Later, what is broken may be about to be mended.
 	if c.Record.Rebuild != nil {
-		steps = slices.Insert(steps, 0, await(c.bootPath(), touched))
+		steps = slices.Insert(steps, 0, p.await(c, c.bootPath(), touched))
 	} else {
-		steps = slices.Insert(steps, 0, await(c.bootPath(), nil))
+		steps = slices.Insert(steps, 0, p.await(c, c.bootPath(), nil))
 	}
 	position := func(action Action, name string) int {
 		return slices.IndexFunc(steps, func(s Step) bool { return s.Action == action && (name == "" || slices.Contains(s.Components, name)) })
 	}
 	save := Step{Action: Save, Title: "Take a snapshot"}
 	switch {
-	case first.Rebuild.Level >= SnapshotLevel && c.Record.Rebuild == nil:
+	case !first.Rebuild.Unsaved && c.Record.Rebuild == nil:
 		return slices.Insert(steps, position(Prepare, ""), save)
-	case first.Rebuild.Level < SnapshotLevel && first.Rebuild.Told[proxy] == "" && position(Roll, proxy) >= 0:
+	case first.Rebuild.Unsaved && first.Rebuild.Told[proxy] == "" && position(Roll, proxy) >= 0:
 		p.note("the nodes of Keelson %s cannot take a snapshot, so it is taken once the checkpointer has moved", p.From)
 		return slices.Insert(steps, position(Roll, proxy), save)
 	}

@@ -45,7 +45,7 @@ func FollowsKubernetes(name string) bool { return CanEmulate(name) || name == ku
 
 // Setting is what a component runs.
 type Setting struct {
-	// Version is empty when it is unknown.
+	// Version is an image's tag, which may name no version.
 	Version string `json:"version,omitempty"`
 	// Emulates is a minor version such as 1.36, or empty.
 	Emulates string `json:"emulates,omitempty"`
@@ -104,6 +104,8 @@ type Cluster struct {
 	// Build is the build of Keelson that most pods use, and Level that of its controller.
 	Build string
 	Level int
+	// TakesSnapshots is false for the earliest builds.
+	TakesSnapshots bool
 	// Components holds those that the cluster has.
 	Components map[string]Component
 	// History holds the API server's earlier templates.

@@ -33,7 +33,9 @@ type Step struct {
 	// Irreversible marks the step after which only a snapshot leads back.
 	Irreversible bool `json:"irreversible,omitempty"`
 
-	State State `json:"-"`
+	// Lenient leaves an object alone if it was edited by hand, where any other step is refused.
+	Lenient bool  `json:"-"`
+	State   State `json:"-"`
 	// Versions is nil if the configuration stays as it is.
 	Versions *Versions `json:"-"`
 }
@@ -87,8 +89,19 @@ func (p *Plan) refuseSilence(c Cluster, components []string) {
 }
 
 // await returns the step that waits for all that the others do not touch. Those may be broken, and about to be mended.
-func await(candidates, touched []string) Step {
-	return Step{Action: Await, Title: "Check the control plane", Components: slices.DeleteFunc(candidates, func(name string) bool { return slices.Contains(touched, name) })}
+func (p *Plan) await(c Cluster, candidates, touched []string) Step {
+	others := slices.DeleteFunc(candidates, func(name string) bool { return slices.Contains(touched, name) })
+	for _, name := range others {
+		if c.Components[name].Missing {
+			p.refuse("%s has been deleted; first restore it: bootstrap config get | bootstrap apply --config -", name)
+		}
+	}
+	return Step{Action: Await, Title: "Check the control plane", Components: others}
+}
+
+// SkipSnapshot takes that step out.
+func (p *Plan) SkipSnapshot() {
+	p.Steps = slices.DeleteFunc(p.Steps, func(s Step) bool { return s.Action == Save })
 }
 
 func touchedBy(steps []Step) []string {

@@ -72,6 +72,8 @@ type Rebuild struct {
 	To   string `json:"to"`
 	// Level is that of From. The controller moves first, and then publishes more than the nodes can do.
 	Level int `json:"level"`
+	// Unsaved means that From could not take a snapshot.
+	Unsaved bool `json:"unsaved,omitempty"`
 	// Told holds the build of each component that it has touched.
 	Told map[string]string `json:"told,omitempty"`
 }
@@ -81,8 +83,9 @@ func (r Rebuild) Of(name string) string { return cmp.Or(r.Told[name], r.From) }
 
 // Snapshot is one that an upgrade took.
 type Snapshot struct {
-	// Name is what bootstrap recover takes.
-	Name string `json:"name"`
+	// Where says where its copies are, and Restore is the command that restores it.
+	Where   string `json:"where"`
+	Restore string `json:"restore"`
 	// Minor is the version of Kubernetes whose data it holds.
 	Minor string    `json:"minor"`
 	At    time.Time `json:"at"`
@@ -123,7 +126,7 @@ type Unfinished struct{ Message, Command string }
 func (s State) Unfinished() []Unfinished {
 	var all []Unfinished
 	if m := s.Move; m != nil {
-		message := fmt.Sprintf("the upgrade from %s to %s is not finished", m.From, m.To)
+		message := fmt.Sprintf("the change to Kubernetes %s is not finished", m.To)
 		if m.Held {
 			message = fmt.Sprintf("the upgrade to %s is held: the control plane emulates %s, and can still return to %s", m.To, m.Emulates, m.From)
 		}

@@ -19,7 +19,7 @@ type Request struct {
 	Unpin []string
 }
 
-// mover works out a Move. told, state and running change with each step that it adds.
+// mover works out a Move. What it has told, and what runs, change with each step that it adds.
 type mover struct {
 	Plan
 	c    Cluster
@@ -36,7 +36,9 @@ type mover struct {
 //
 // The programs of the next minor version first emulate the present one. Until they stop, they store nothing that it
 // could not read. So every fallback to an old checkpoint is safe, and so is the way down.
-func ToVersions(c Cluster, r Request) Plan {
+//
+// The build is that of the program which asks. It renders the manifests, and runs its own code on the nodes.
+func ToVersions(c Cluster, r Request, build string) Plan {
 	m := newMover(c, r)
 	goal, now, window := minorOf(m.To), minorOf(m.kubernetes), minorOf(m.move.Window())
 	switch {
@@ -71,6 +73,9 @@ func ToVersions(c Cluster, r Request) Plan {
 		}
 	}
 	m.refuseSilence(c, touchedBy(m.rolls))
+	if len(m.rolls) > 0 && (c.Build != build || c.Record.Rebuild != nil) {
+		m.refuse("the cluster does not wholly run this build of Keelson, %s; use a bootstrap of its own build, or first run: bootstrap upgrade --keelson", build)
+	}
 	if len(m.Refusals) == 0 {
 		m.assemble(hold)
 	}
@@ -89,15 +94,12 @@ func newMover(c Cluster, r Request) *mover {
 		if told, found := m.move.Told.Components[name]; found {
 			m.told[name] = Setting{cmp.Or(told.Version, m.kubernetes), told.Emulates}
 		}
-		// A pin that apply has since replaced is forgotten.
-		pin, recorded := c.Record.Pins[name]
-		if c.Record.Move == nil && (component.Pinned || pin == component.Stored.Version) {
-			pin, recorded = component.Stored.Version, component.Pinned || recorded
-		} else if c.Record.Move == nil {
-			recorded = false
-		}
-		if recorded {
+		switch pin, recorded := c.Record.Pins[name]; {
+		case c.Record.Move != nil && recorded:
 			m.pins[name] = pin
+		// A recorded pin that apply has since replaced is forgotten.
+		case c.Record.Move == nil && (component.Pinned || recorded && pin == component.Stored.Version):
+			m.pins[name] = component.Stored.Version
 		}
 	}
 	m.Plan = newPlan(c, m.kubernetes, cmp.Or(r.To, m.move.To))
@@ -144,7 +146,7 @@ func (m *mover) checkDown(goal, now, window int) {
 	text := fmt.Sprintf("cannot go down from %s to %s: an API server may have run as %s, and stored what %s cannot read", m.kubernetes, m.To, minorName(now), minorName(goal))
 	if i := slices.IndexFunc(m.c.Record.Snapshots, func(s Snapshot) bool { return s.Minor == minorName(goal) }); i >= 0 {
 		s := m.c.Record.Snapshots[i]
-		m.refuse("%s\n  the way back is the snapshot of %s, and loses every write since: bootstrap recover --snapshot %s", text, s.At.UTC().Format("2006-01-02 15:04 MST"), s.Name)
+		m.refuse("%s\n  the way back is the snapshot of %s, and loses every write since: %s", text, s.At.UTC().Format("2006-01-02 15:04 MST"), s.Restore)
 	} else {
 		m.refuse("%s\n  no upgrade has taken a snapshot of %s; if you have one: bootstrap recover --snapshot SNAPSHOT", text, minorName(goal))
 	}
@@ -177,7 +179,7 @@ func (m *mover) goals(hold bool) map[string]Setting {
 		}
 	}
 	// An image that names no version says nothing against a patch.
-	if server := goals[apiServer].Version; minorOf(cmp.Or(server, m.kubernetes)) != minorOf(m.To) {
+	if server := goals[apiServer].Version; cmp.Or(minorOf(server), minorOf(m.kubernetes)) != minorOf(m.To) {
 		m.refuse("kube-apiserver would stay at %s, and must be of the same minor version as %s; add --unpin kube-apiserver, or if its image has a tag, take that off with bootstrap apply", goals[apiServer], m.To)
 	}
 	return goals
@@ -252,7 +254,7 @@ func (m *mover) state() State {
 	server := m.told[apiServer].Version
 	if _, pinned := m.pins[apiServer]; !pinned && m.c.Components[apiServer].Fixed == "" {
 		m.kubernetes = server
-	} else if server == "" || minorOf(server) == minorOf(m.To) {
+	} else if minorOf(server) == 0 || minorOf(server) == minorOf(m.To) {
 		m.kubernetes = m.To
 	}
 	move := m.move
@@ -284,7 +286,7 @@ func (m *mover) assemble(hold bool) {
 	}
 	touched := touchedBy(m.rolls)
 	if len(touched) > 0 {
-		m.Steps = append(m.Steps, await(with(m.c.bootPath(), m.move.Moving...), touched), Step{Action: Pull, Title: "Pull the images", Components: touched})
+		m.Steps = append(m.Steps, m.await(m.c, with(m.c.bootPath(), m.move.Moving...), touched), Step{Action: Pull, Title: "Pull the images", Components: touched})
 		// A run that only goes on keeps the snapshot from before the first change.
 		if earlier == nil || earlier.To != m.To || earlier.Held || slices.ContainsFunc(m.rolls, func(s Step) bool { return s.Irreversible }) {
 			m.Steps = append(m.Steps, Step{Action: Save, Title: "Take a snapshot"})

@@ -67,15 +67,7 @@ func (p *parser) checkVersions() {
 		if !ok {
 			continue
 		}
-		canonical := addonVersion
-		switch {
-		case followsKubernetes(name):
-			canonical = kubernetesVersion
-		case name == ComponentEtcd || name == ComponentEventsEtcd:
-			canonical = etcdVersion
-		case isKeelson(name):
-			canonical = imageTag
-		}
+		canonical := versionRule(name)
 		field := "components." + name
 		p.clean(field+".version", &component.Version, canonical)
 		p.clean(field+".image", &component.Image, imageName)

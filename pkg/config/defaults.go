@@ -72,12 +72,7 @@ func (p *parser) setDefaultVersions(running *Cluster) {
 	}
 	p.KubernetesVersion = cmp.Or(p.KubernetesVersion, running.KubernetesVersion, DefaultKubernetesVersion)
 	kubernetes, _ := parseRelease(p.KubernetesVersion)
-	defaults := map[string]string{
-		ComponentEtcd:       DefaultEtcdVersion,
-		ComponentFlannel:    DefaultFlannelVersion,
-		ComponentCoreDNS:    coreDNSVersions[kubernetes.minor],
-		ComponentAutoscaler: autoscalerVersions[kubernetes.minor],
-	}
+	defaults := defaultVersions(kubernetes.minor)
 	if p.Components == nil {
 		p.Components = map[string]Component{}
 	}

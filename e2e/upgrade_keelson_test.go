@@ -1,0 +1,110 @@
+//go:build linux && lab
+
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/e2e/cluster"
+	"keelson.dev/keelson/e2e/lab"
+	"keelson.dev/keelson/internal/layout"
+)
+
+const (
+	longUpgrade      = 5 * time.Minute
+	earlierBootstrap = "/opt/earlier/bootstrap"
+)
+
+// installEarlier gives every host another build: that in KEELSON_EARLIER, or else this one with another version in
+// the place where the linker put it.
+func installEarlier(t *testing.T, c *cluster.Cluster, current string) {
+	t.Helper()
+	earlier := os.Getenv("KEELSON_EARLIER")
+	if earlier == "" && !strings.HasPrefix(current, "v0.1.0-") {
+		t.Fatalf("the version %q is too plain to be replaced; build with make, or set KEELSON_EARLIER", current)
+	}
+	for _, name := range []string{"bootstrap", "baton", "checkpointer", "controller", "proxy"} {
+		program, err := os.ReadFile(filepath.Join(cmp.Or(earlier, "../bin"), name))
+		c.Must(err)
+		if earlier == "" {
+			program = bytes.ReplaceAll(program, []byte(current), []byte(strings.Replace(current, "v0.1.0-", "v0.0.9-", 1)))
+		}
+		for _, host := range c.Lab.Hosts() {
+			c.Must(host.WriteFile(t.Context(), "/opt/earlier/"+name, program, 0o755))
+		}
+	}
+}
+
+// builds lists the builds of Keelson's programs that run on a host, be it in a parent or a checkpoint.
+func builds(c *cluster.Cluster) string {
+	return c.Sh("for pid in $(pgrep -x 'baton|checkpointer|proxy|controller'); do /proc/$pid/exe --version || true; done | sort -u")
+}
+
+func TestUpgradeKeelson(t *testing.T) {
+	beyondCore(t)
+	c := cluster.Blank(t, lab.Options{Hosts: 3})
+	current := c.Run("bootstrap", "version")
+	installEarlier(t, c, current)
+	earlier := c.Run(earlierBootstrap, "version")
+	if earlier == current {
+		t.Fatalf("both builds are %s", current)
+	}
+	c.WriteFile("/root/cluster.yaml", cluster.Configuration())
+	c.Run(earlierBootstrap, "render", "--asset-dir", cluster.Assets, "--config", "/root/cluster.yaml")
+	c.Run(earlierBootstrap, "start", "--asset-dir", cluster.Assets)
+	c.Connect(layout.LocalAPI)
+	join := func(host string) {
+		c.On(host).Sh("/opt/earlier/" + c.Run(earlierBootstrap, "token", "create"))
+	}
+	join("n2")
+	// Only the cluster can bring this build to the nodes.
+	c.On("n2").Sh("cd /usr/local/bin; rm baton checkpointer controller proxy; sync -f .")
+	c.Sh("cd /usr/local/bin; rm baton checkpointer controller proxy; sync -f .")
+	o, writer := operatorOf(t, c, "n3"), c.StartWriter()
+	batonOf := func(name string) string {
+		return "kubectl -n kube-system get daemonset " + name + ` -o jsonpath='{..volumes[?(@.name=="baton")].hostPath.path}'`
+	}
+	mentions(t, o.upgrade(1, "--pin", "etcd=3.7.1-0").Stderr, "bootstrap upgrade --keelson")
+
+	t.Log("a change that has begun can be taken back")
+	o.Interrupt(cluster.Interruption{
+		Command: o.command("upgrade", "--keelson"),
+		Step:    func(s cluster.Step) bool { return strings.HasPrefix(s.Title, "Take checkpointer") },
+	})
+	mentions(t, builds(c), current)
+	o.upgrade(0, "--keelson", "--undo")
+	c.Eventually("only the earlier build runs", c.Succeeds(`[ "$(/proc/$(pgrep -x controller)/exe --version)" = `+earlier+" ]"))
+
+	t.Log("the power fails halfway, and apply leaves each component with its build")
+	o.cutWhen("the proxy is told to move", c.Succeeds(batonOf("keelson-proxy")+" | grep "+current), "--keelson")
+	mentions(t, o.apply(0, "controlPlane: {schedulable: true}").Stderr, "not finished")
+	mentions(t, c.Sh(batonOf("keelson-proxy")), current)
+	mentions(t, c.Sh(batonOf("etcd")), earlier)
+	o.upgrade(0, "--keelson")
+	c.Must(c.Healthy(t.Context()))
+	mentions(t, c.Run("ls", layout.Snapshots), "_upgrade_n1")
+	mentions(t, o.upgrade(0, "--keelson").Stdout, "already")
+	mentions(t, o.apply(0).Stdout, "No changes")
+
+	t.Log("a machine that has only the earlier bootstrap gets this build from the controller")
+	join("n3")
+	for _, host := range c.Lab.Hosts() {
+		c.Eventually("only this build runs on "+host.Name(), func(context.Context) error {
+			if running := builds(c.On(host.Name())); running != current {
+				return fmt.Errorf("these run:\n%s", running)
+			}
+			return nil
+		})
+	}
+	same(t, "the couriers that are left", c.Kubectl("-n", "kube-system", "get", "pods", "-l", "k8s-app=keelson-courier", "-o", "name"), "")
+	c.WaitHealthy()
+	writer.Finish()
+}

@@ -1,0 +1,126 @@
+// Package courier brings images and programs to a node through the API, whatever build the node runs.
+// It needs nothing there but a kubelet, one image, and the host's own sh, coreutils and ctr.
+package courier
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/remotecommand"
+
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/wake"
+)
+
+const (
+	pace          = 250 * time.Millisecond
+	startPatience = 2 * time.Minute
+	leavePatience = 10 * time.Second
+)
+
+// Courier visits one cluster's nodes, with an administrator's credentials.
+type Courier struct {
+	Config *rest.Config
+	Client kubernetes.Interface
+}
+
+// Address is a node, and an image that it has.
+type Address struct{ Node, Architecture, Image string }
+
+// visit is a running pod.
+type visit struct {
+	Courier
+	pod string
+}
+
+func (c Courier) visit(ctx context.Context, to Address, work func(visit) error) error {
+	pod, err := podFor(to.Node, to.Architecture, to.Image)
+	if err != nil {
+		return err
+	}
+	// One that an interrupted command left may still be at work.
+	if err := c.dismiss(ctx, to.Node); err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leavePatience)
+		defer cancel()
+		_ = c.dismiss(ctx, to.Node) // it ends by itself otherwise
+	}()
+	if pod, err = c.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("create a pod there: %w", err)
+	}
+	v := visit{c, pod.Name}
+	if err := v.arrive(ctx); err != nil {
+		return err
+	}
+	return work(v)
+}
+
+func (c Courier) dismiss(ctx context.Context, node string) error {
+	return c.Client.CoreV1().Pods(component.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{},
+		metav1.ListOptions{LabelSelector: component.Label + "=" + Name, FieldSelector: "spec.nodeName=" + node})
+}
+
+func (v visit) arrive(ctx context.Context) error {
+	waiting, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	state := "the kubelet has not taken it up"
+	for wake.Pause(waiting, pace) {
+		pod, err := v.Client.CoreV1().Pods(component.Namespace).Get(waiting, v.pod, metav1.GetOptions{})
+		if err != nil {
+			continue
+		}
+		if pod.Status.Phase == corev1.PodRunning {
+			return nil
+		}
+		for _, container := range pod.Status.ContainerStatuses {
+			if ended := container.State.Terminated; ended != nil {
+				return fmt.Errorf("pod %s could not run the host's chroot and sleep: %s %s", v.pod, ended.Reason, strings.TrimSpace(ended.Message))
+			} else if why := container.State.Waiting; why != nil {
+				state = strings.TrimSpace(why.Reason + " " + why.Message)
+			}
+		}
+		if pod.Status.Phase == corev1.PodFailed {
+			return fmt.Errorf("the kubelet turned pod %s down: %s %s", v.pod, pod.Status.Reason, pod.Status.Message)
+		}
+	}
+	return fmt.Errorf("pod %[1]s did not start: %[2]s\n  see why: kubectl -n %[3]s get events --field-selector involvedObject.name=%[1]s", v.pod, state, component.Namespace)
+}
+
+// run returns the command's output. The input may be nil.
+func (v visit) run(ctx context.Context, input io.Reader, command ...string) (string, error) {
+	options := &corev1.PodExecOptions{Container: Name, Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
+	url := v.Client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(v.pod).SubResource("exec").
+		VersionedParams(options, scheme.ParameterCodec).URL()
+	executor, err := remotecommand.NewWebSocketExecutor(v.Config, http.MethodGet, url.String())
+	if err != nil {
+		return "", err
+	}
+	var output, complaints bytes.Buffer
+	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input, Stdout: &output, Stderr: &complaints})
+	switch {
+	case ctx.Err() != nil:
+		// The stream may still be writing to the buffers.
+		return "", ctx.Err()
+	case err != nil && complaints.Len() > 0:
+		return "", errors.New(strings.TrimSpace(complaints.String()))
+	}
+	return strings.TrimSpace(output.String()), err
+}
+
+// script runs the host's shell, which stops at the first error.
+func (v visit) script(ctx context.Context, input io.Reader, text string, args ...string) (string, error) {
+	return v.run(ctx, input, inHost(append([]string{"sh", "-ec", text, "courier"}, args...)...)...)
+}
