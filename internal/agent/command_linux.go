@@ -38,6 +38,7 @@ func Main(ctx context.Context, args []string) error {
 	shared.StringVar(&options.HostRoot, "host-root", "", "where the host's file system is mounted")
 	root.AddCommand(reportCommand(ctx, &options), cniCommand(ctx), kubeletCommand(), namesCommand())
 	root.AddCommand(snapshotCommand(ctx))
+	root.AddCommand(stockCommand(ctx, &options))
 	root.SetArgs(args)
 	return root.Execute()
 }

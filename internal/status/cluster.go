@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/turn"
+	"keelson.dev/keelson/internal/upgrade"
 )
 
 // Cluster is what the API and the nodes said. The objects are those of kube-system.
@@ -42,6 +43,8 @@ type Cluster struct {
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
 	DNS       DNS
+	// Upgrade says what bootstrap upgrade has left under way.
+	Upgrade upgrade.State
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -177,6 +180,9 @@ func whyNotRunning(pod *corev1.Pod) (string, bool) {
 
 func (c Cluster) warnings() []Problem {
 	warnings := c.cloudWarnings()
+	for _, unfinished := range c.Upgrade.Unfinished() {
+		warnings = append(warnings, Problem{Message: unfinished.Message, Remedy: unfinished.Command})
+	}
 	for _, record := range c.Records {
 		if !slices.Contains(c.Names(), record.Name) && !record.Remove && !record.Registered {
 			warnings = append(warnings, Problem{

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/proof"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -94,6 +95,13 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 		return err
 	})
 	reads.Go(func() error { return s.readMembership(ctx, &c) })
+	reads.Go(func() error {
+		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, upgrade.ConfigMapName, metav1.GetOptions{}); err == nil {
+			record, _ := upgrade.Decode(stored.Data) // upgrade and apply explain one that cannot be read
+			c.Upgrade = record.State
+		}
+		return nil
+	})
 	reads.Go(func() error {
 		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
 			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
