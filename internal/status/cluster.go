@@ -44,7 +44,8 @@ type Cluster struct {
 	EtcdNodes int
 	DNS       DNS
 	// Upgrade says what bootstrap upgrade has left under way.
-	Upgrade upgrade.State
+	Upgrade   upgrade.State
+	Snapshots SnapshotRecords
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -76,6 +77,7 @@ func Of(c Cluster) Status {
 		s.addAnswer(c, name)
 	}
 	s.addMembers(c.Members(), c.membersOf(component.Events))
+	s.addSnapshots(c)
 	s.Problems = append(s.Problems, c.controllerProblems()...)
 	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{
