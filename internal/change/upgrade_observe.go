@@ -1,7 +1,6 @@
 package change
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -35,14 +34,6 @@ func (c *Client) gatherAll(ctx context.Context) (status.Cluster, error) {
 			return cluster, nil
 		}
 	}
-}
-
-// takesSnapshots asks a master's checkpointer whether it has that subcommand.
-func (c *Client) takesSnapshots(ctx context.Context, cluster status.Cluster) bool {
-	return slices.ContainsFunc(cluster.Servers, func(server roster.Server) bool {
-		help, _ := c.ask(ctx, server.Name, "snapshot", "--help")
-		return bytes.Contains(help, []byte("checkpointer snapshot"))
-	})
 }
 
 // observe turns what the API and the nodes said into what a plan goes by.

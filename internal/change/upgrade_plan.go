@@ -63,7 +63,7 @@ func (c *Client) planUpgrade(ctx context.Context, u *Upgrade, plan func(upgrade.
 		return nil, err
 	}
 	observed := observe(cfg, cluster, u.record)
-	observed.Level, observed.TakesSnapshots = c.level(ctx), observed.Build == version.Version || c.takesSnapshots(ctx, cluster)
+	observed.Level = c.level(ctx)
 	u.Plan, u.build = plan(observed), observed.Build
 	if !sameShape(cluster.Shape, placement.Of(cfg)) {
 		u.Refusals = append(u.Refusals, "an apply has yet to finish moving etcd; run it again, or apply the stored configuration")

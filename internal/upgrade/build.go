@@ -7,6 +7,9 @@ import (
 	"slices"
 )
 
+// snapshotLevel is the first level whose nodes can take a snapshot.
+const snapshotLevel = 2
+
 // Delivery is the build that the operator has.
 type Delivery struct {
 	Build string
@@ -21,7 +24,7 @@ type Delivery struct {
 // The controller goes first, since a joining node gets the programs of the controller's build. The checkpointer is next,
 // since it judges all the others, which change only their baton or their image.
 func ToBuild(c Cluster, d Delivery) Plan {
-	rebuild := *cmp.Or(c.Record.Rebuild, &Rebuild{From: c.Build, Level: c.Level, Unsaved: !c.TakesSnapshots})
+	rebuild := *cmp.Or(c.Record.Rebuild, &Rebuild{From: c.Build, Level: c.Level})
 	order := c.having(controller, checkpointer, proxy, etcd, eventsEtcd, apiServer, controllerManager, scheduler, flannel)
 	rebuild.To = d.Build
 	if d.Undo {
@@ -95,9 +98,9 @@ func (p *Plan) opening(c Cluster, first State, rolls []Step) []Step {
 	}
 	save := Step{Action: Save, Title: "Take a snapshot"}
 	switch {
-	case !first.Rebuild.Unsaved && c.Record.Rebuild == nil:
+	case first.Rebuild.Level >= snapshotLevel && c.Record.Rebuild == nil:
 		return slices.Insert(steps, position(Prepare, ""), save)
-	case first.Rebuild.Unsaved && first.Rebuild.Told[proxy] == "" && position(Roll, proxy) >= 0:
+	case first.Rebuild.Level < snapshotLevel && first.Rebuild.Told[proxy] == "" && position(Roll, proxy) >= 0:
 		p.note("the nodes of Keelson %s cannot take a snapshot, so it is taken once the checkpointer has moved", p.From)
 		return slices.Insert(steps, position(Roll, proxy), save)
 	}

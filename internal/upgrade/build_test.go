@@ -8,11 +8,11 @@ import (
 var delivery = Delivery{Build: "b2", Architectures: []string{"amd64"}}
 
 func TestBuildGoesOnOrBackFromEveryInterruption(t *testing.T) {
-	for _, snapshots := range []bool{true, false} {
+	for _, level := range []int{0, snapshotLevel} {
 		for i, whole := 0, false; !whole; i++ {
 			for want, d := range map[string]Delivery{"b2": delivery, build: {Build: "b2", Undo: true}} {
 				w := newWorld(t, old)
-				w.TakesSnapshots = snapshots
+				w.Level = level
 				if whole = w.run(ToBuild(w.Cluster, delivery), i); whole {
 					w.Build = "b2"
 				}
@@ -38,7 +38,7 @@ func TestBuildGoesOnOrBackFromEveryInterruption(t *testing.T) {
 func TestOrderOfABuild(t *testing.T) {
 	w := newWorld(t, old)
 	says(t, transcript(ToBuild(w.Cluster, delivery)), "nodes\nTake a snapshot\nApply this build's rights and policies\nTake keelson-controller to Keelson b2\nTake checkpointer")
-	w.TakesSnapshots = false
+	w.Level = 0
 	says(t, transcript(ToBuild(w.Cluster, delivery)), "Take checkpointer to Keelson b2\nTake a snapshot\nTake keelson-proxy")
 	if p := ToBuild(w.Cluster, Delivery{Build: build}); len(p.Steps)+len(p.Refusals) > 0 {
 		t.Fatalf("%+v", p)

@@ -104,8 +104,6 @@ type Cluster struct {
 	// Build is the build of Keelson that most pods use, and Level that of its controller.
 	Build string
 	Level int
-	// TakesSnapshots is false for the earliest builds.
-	TakesSnapshots bool
 	// Components holds those that the cluster has.
 	Components map[string]Component
 	// History holds the API server's earlier templates.

@@ -72,8 +72,6 @@ type Rebuild struct {
 	To   string `json:"to"`
 	// Level is that of From. The controller moves first, and then publishes more than the nodes can do.
 	Level int `json:"level"`
-	// Unsaved means that From could not take a snapshot.
-	Unsaved bool `json:"unsaved,omitempty"`
 	// Told holds the build of each component that it has touched.
 	Told map[string]string `json:"told,omitempty"`
 }

@@ -64,6 +64,7 @@ func ToVersions(c Cluster, r Request, build string) Plan {
 	switch {
 	case emulates:
 		m.emulate(order, goals, hold)
+	case m.move.Closed: // the API servers must stop emulating before anything else does
 	case older(m.To, m.kubernetes) || c.Record.Move != nil && older(m.To, c.Record.Move.To):
 		slices.Reverse(order)
 	}

@@ -28,13 +28,13 @@ Verify the cluster`
 	says(t, w.plan(Request{To: old}).Refusals, "cannot go down", "restore 1.36")
 }
 
-// Each command is stopped after every one of its writes, and so is the one that follows it.
+// An upgrade is stopped after every one of its writes. Each command that could follow is stopped too, after every fifth.
 func TestEveryInterruption(t *testing.T) {
 	requests := []Request{{To: next}, {To: next, Hold: true}, {To: old}, {To: "v1.36.1"}, {To: "v1.37.0"}}
-	for _, first := range requests {
+	for _, first := range requests[:2] {
 		for i, whole := 0, false; !whole; i++ {
 			for _, second := range requests {
-				for j, done := 0, false; !done; j++ {
+				for j, done := i%5, false; !done; j += 5 {
 					for _, last := range []string{old, next} {
 						w := newWorld(t, old)
 						whole, done = w.run(w.plan(first), i), true

@@ -24,7 +24,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, kubernetes string) *world {
-	w := &world{t: t, stored: minorOf(kubernetes), Cluster: Cluster{Kubernetes: kubernetes, Build: build, TakesSnapshots: true, Components: map[string]Component{}}}
+	w := &world{t: t, stored: minorOf(kubernetes), Cluster: Cluster{Kubernetes: kubernetes, Build: build, Level: snapshotLevel, Components: map[string]Component{}}}
 	versions := map[string]string{etcd: "3.7.0-0", coreDNS: "v1.14.2", flannel: "v0.28.11", controller: build, checkpointer: build, proxy: build}
 	for _, name := range []string{etcd, apiServer, controllerManager, scheduler, kubeProxy, flannel, coreDNS, controller, checkpointer, proxy} {
 		setting := Setting{Version: cmp.Or(versions[name], kubernetes)}
