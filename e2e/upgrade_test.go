@@ -140,7 +140,8 @@ func TestUpgradeOneMaster(t *testing.T) {
 	mentions(t, o.upgrade(1, "--to", to, "--yes").Stderr, `kube-proxy: \S+args was changed by kubectl-patch`, "--overwrite")
 	mentions(t, o.upgrade(1, "--to", to, "--overwrite").Stderr, "add --yes")
 	mentions(t, o.upgrade(0, "--to", to, "--overwrite", "--dry-run").Stdout, "snapshot.*kube-apiserver.*kube-controller-manager.*kube-scheduler.*leads back.*kube-proxy.*coredns")
-	c.WriteFile("/etc/containerd/certs.d/_default/hosts.toml", fmt.Sprintf("server = %q\n", "http://"+lab.RegistryAddress))
+	// With no server, containerd would look for a missing image beyond the lab's registry.
+	c.Sh(`sed -i '1i server = "http://` + lab.RegistryAddress + `"' /etc/containerd/certs.d/_default/hosts.toml; sync -f /var`)
 	mentions(t, o.upgrade(1, "--to", "v1.37.99", "--hold").Stderr, "node n1.*kube-apiserver:v1.37.99", "no component has been changed")
 	same(t, "the generations", templates(), before)
 

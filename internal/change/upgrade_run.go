@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/snapshotops"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/upgrade"
+	"keelson.dev/keelson/internal/wake"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -69,6 +70,10 @@ func (u *upgrader) take(ctx context.Context, step upgrade.Step) error {
 
 func (u *upgrader) save(ctx context.Context) error {
 	copies, err := snapshotops.BeforeUpgrade(ctx, u.credentials, u.progress)
+	// The rollout that an interrupted upgrade began goes on by itself, and its hand-overs break connections.
+	for began := time.Now(); err != nil && len(u.record.Unfinished()) > 0 && time.Since(began) < outage && wake.Pause(ctx, doubt); {
+		copies, err = snapshotops.BeforeUpgrade(ctx, u.credentials, u.progress)
+	}
 	if err != nil {
 		return fmt.Errorf("%w\n  to go on without one, add --skip-snapshot", err)
 	}

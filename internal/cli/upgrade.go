@@ -26,8 +26,8 @@ type upgradeFlags struct {
 	overwrite             bool
 }
 
-// planner asks the cluster for a plan.
-type planner func(context.Context, *change.Client) (*change.Upgrade, error)
+// upgradePlanner asks the cluster for a plan.
+type upgradePlanner func(context.Context, *change.Client) (*change.Upgrade, error)
 
 func upgradeCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -100,7 +100,7 @@ func (f upgradeFlags) subject() string {
 }
 
 // planner checks the flags, before any cluster is asked.
-func (f upgradeFlags) planner() (planner, error) {
+func (f upgradeFlags) planner() (upgradePlanner, error) {
 	switch versions := f.to != "" || len(f.pins)+len(f.unpin) > 0; {
 	case f.keelson && (versions || f.hold):
 		return nil, usagef("--keelson goes with none of --to, --hold, --pin and --unpin; run it first, by itself")

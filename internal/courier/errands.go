@@ -20,11 +20,11 @@ const arrivals = layout.Lib + "/delivery"
 
 // The scripts take a file and its SHA-256. No file is run, or given its name, before it has been checked.
 const (
-	checkScript = `if echo "$2  $1" | sha256sum -c >/dev/null 2>&1; then echo yes; fi`
+	checkScript = `if echo "$2  $1" | sha256sum -c >/dev/null 2>&1; then echo yes; else echo no; fi`
 	// installedScript also takes the runtime's socket and the image.
-	installedScript = `if ctr --address "$3" --namespace k8s.io images list --quiet "name==$4" | read -r _; then ` + checkScript + `; fi`
+	installedScript = `if ctr --address "$3" --namespace k8s.io images list --quiet "name==$4" | read -r _; then ` + checkScript + `; else echo no; fi`
 	receiveScript   = `umask 077; mkdir -p "${1%/*}"; trap 'rm -f "$1.part"' EXIT
-cat >"$1.part"; echo "$2  $1.part" | sha256sum -c >&2; chmod 700 "$1.part"; mv -f "$1.part" "$1"`
+cat >"$1.part"; echo "$2  $1.part" | sha256sum -c >&2; chmod 700 "$1.part"; mv -f "$1.part" "$1"; echo done`
 )
 
 // Pull has a node fetch the images that it lacks, and sync them. The address's image must be of this build.
@@ -66,7 +66,7 @@ func (c Courier) Deliver(ctx context.Context, to Address, parcel Parcel, images 
 	return c.visit(ctx, to, func(v visit) error {
 		baton := path.Join(layout.BatonDir(version.Version), "baton")
 		installed, err := v.script(ctx, nil, installedScript, baton, parcel.sums["baton"], cri.Socket(layout.RuntimeEndpoint), version.Image())
-		if err != nil || installed != "" {
+		if err != nil || installed == "yes" {
 			return err
 		}
 		for _, name := range parcel.programs.All() {
@@ -81,12 +81,12 @@ func (c Courier) Deliver(ctx context.Context, to Address, parcel Parcel, images 
 }
 
 func (v visit) send(ctx context.Context, from, to, sum string) error {
-	if whole, err := v.script(ctx, nil, checkScript, to, sum); err != nil || whole != "" {
+	if whole, err := v.script(ctx, nil, checkScript, to, sum); err != nil || whole == "yes" {
 		return err
 	}
 	file, err := os.Open(from)
 	if err != nil {
-		return err
+		return verdict{err}
 	}
 	defer file.Close()
 	_, err = v.script(ctx, file, receiveScript, to, sum)

@@ -4,6 +4,7 @@ package courier
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,11 +14,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/client-go/util/exec"
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/wake"
@@ -27,6 +30,9 @@ const (
 	pace          = 250 * time.Millisecond
 	startPatience = 2 * time.Minute
 	leavePatience = 10 * time.Second
+	// outage outlasts any hand-over, and doubt the refusals of an API server that has only just started.
+	outage = 90 * time.Second
+	doubt  = 10 * time.Second
 )
 
 // Courier visits one cluster's nodes, with an administrator's credentials.
@@ -44,26 +50,45 @@ type visit struct {
 	pod string
 }
 
+// verdict is a failure that another visit would not cure.
+type verdict struct{ error }
+
+// visit begins again if a hand-over breaks its connection, as one may when an upgrade is resumed.
 func (c Courier) visit(ctx context.Context, to Address, work func(visit) error) error {
 	pod, err := podFor(to.Node, to.Architecture, to.Image)
 	if err != nil {
 		return err
 	}
+	var brokeAt time.Time
+	for {
+		err := c.visitOnce(ctx, pod, work)
+		if brokeAt.IsZero() {
+			brokeAt = time.Now()
+		}
+		refused := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+		if err == nil || errors.As(err, &verdict{}) || time.Since(brokeAt) >= outage || refused && time.Since(brokeAt) >= doubt || !wake.Pause(ctx, 8*pace) {
+			return err
+		}
+	}
+}
+
+func (c Courier) visitOnce(ctx context.Context, pod *corev1.Pod, work func(visit) error) (err error) {
+	node := pod.Spec.NodeName
 	// One that an interrupted command left may still be at work.
-	if err := c.dismiss(ctx, to.Node); err != nil {
+	if err := c.dismiss(ctx, node); err != nil {
 		return err
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leavePatience)
 		defer cancel()
-		_ = c.dismiss(ctx, to.Node) // it ends by itself otherwise
+		_ = c.dismiss(ctx, node) // it ends by itself otherwise
 	}()
 	if pod, err = c.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("create a pod there: %w", err)
 	}
 	v := visit{c, pod.Name}
 	if err := v.arrive(ctx); err != nil {
-		return err
+		return verdict{err}
 	}
 	return work(v)
 }
@@ -99,7 +124,7 @@ func (v visit) arrive(ctx context.Context) error {
 	return fmt.Errorf("pod %[1]s did not start: %[2]s\n  see why: kubectl -n %[3]s get events --field-selector involvedObject.name=%[1]s", v.pod, state, component.Namespace)
 }
 
-// run returns the command's output. The input may be nil.
+// run returns the command's output, of which there must be some when it is done. The input may be nil.
 func (v visit) run(ctx context.Context, input io.Reader, command ...string) (string, error) {
 	options := &corev1.PodExecOptions{Container: Name, Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
 	url := v.Client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(v.pod).SubResource("exec").
@@ -110,14 +135,15 @@ func (v visit) run(ctx context.Context, input io.Reader, command ...string) (str
 	}
 	var output, complaints bytes.Buffer
 	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input, Stdout: &output, Stderr: &complaints})
-	switch {
-	case ctx.Err() != nil:
-		// The stream may still be writing to the buffers.
-		return "", ctx.Err()
-	case err != nil && complaints.Len() > 0:
-		return "", errors.New(strings.TrimSpace(complaints.String()))
+	switch exit, exited := errors.AsType[exec.CodeExitError](err); {
+	case exited:
+		return "", verdict{errors.New(cmp.Or(strings.TrimSpace(complaints.String()), exit.Error()))}
+	case err != nil:
+		return "", err
+	case output.Len() == 0:
+		return "", errors.New("the connection ended before the command did")
 	}
-	return strings.TrimSpace(output.String()), err
+	return strings.TrimSpace(output.String()), nil
 }
 
 // script runs the host's shell, which stops at the first error.
