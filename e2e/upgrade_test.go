@@ -208,7 +208,7 @@ func TestUpgradeThreeMasters(t *testing.T) {
 	t.Log("a kubelet is replaced as the manual says")
 	kubelet, err := os.ReadFile(c.Lab.Upgrade().Kubelet)
 	c.Must(err)
-	o.Run(o.command("node", "drain", "n3")...)
+	o.Run(o.command("node", "drain", "n3", "--yes")...)
 	c.Must(c.Lab.Host("n3").WriteFile(t.Context(), "/usr/bin/kubelet", kubelet, 0o755))
 	c.On("n3").Run("systemctl", "restart", "kubelet")
 	c.Eventually("n3 has the new kubelet", c.Succeeds("kubectl get node n3 | grep "+to))

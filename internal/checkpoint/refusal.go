@@ -61,8 +61,11 @@ func Refuse(name component.Name, candidate, proven *corev1.Pod) error {
 	if name == component.Checkpointer {
 		return next.checkHostRoot(now)
 	}
+	if name == component.APIServer {
+		return cmp.Or(next.checkDowngrade(now), unlessSameEtcd)
+	}
 	if !name.IsEtcd() {
-		return unlessSameEtcd
+		return nil
 	}
 	if next.quota() < now.quota() {
 		return errors.New("it lowers --quota-backend-bytes: the alarm that this can raise stops all writes, and outlasts the revision")
