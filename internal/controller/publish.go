@@ -126,6 +126,10 @@ func infoOf(cfg *config.Cluster) admission.Info {
 		EtcdNodes: placement.EtcdNodes(cfg), EtcdEndpoint: cfg.Etcd.Endpoint, TaintedMasters: !cfg.ControlPlane.Schedulable,
 		Images: map[string]string{}, Kubelet: cfg.Kubelet.JSON(), ReuseNames: cfg.Scaling.ReuseNames,
 	}
+	// A joining kubelet may be no newer than the version as which the API servers act.
+	if emulated := config.Emulated(cfg.Components[config.ComponentAPIServer].ExtraArgs); emulated != "" {
+		info.KubernetesVersion = "v" + emulated + ".0"
+	}
 	for _, name := range config.ComponentNames() {
 		if cfg.Runs(name) {
 			info.Images[name] = cfg.Image(name)
