@@ -86,7 +86,11 @@ type Client struct{ *http.Client }
 
 // NewClient returns a client that uses trust for https addresses.
 func NewClient(trust Trust) Client {
-	return Client{&http.Client{Transport: &http.Transport{
+	return Client{&http.Client{Transport: &renewing{trust: trust}}}
+}
+
+func newTransport(trust Trust) *http.Transport {
+	return &http.Transport{
 		MaxIdleConnsPerHost: 1,
 		// A server that has left the list is probed no more, and would keep its connection for a minute and a half.
 		IdleConnTimeout: 15 * time.Second,
@@ -100,7 +104,7 @@ func NewClient(trust Trust) Client {
 			defer cancel()
 			return (&tls.Dialer{Config: config}).DialContext(ctx, network, address)
 		},
-	}}}
+	}
 }
 
 // Check returns nil if the address answers 200, and otherwise says what is wrong in one line.
