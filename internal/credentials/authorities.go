@@ -72,6 +72,11 @@ func RestoreAuthorities(root layout.Root, assetDir string) error {
 }
 
 func installAuthorities(root layout.Root, assetDir string, keepExternal bool) error {
+	unlock, err := lock(root)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	tls := filepath.Join(assetDir, "tls")
 	names := []authorityName{clusterCA, frontProxyCA, kubeletCA}
 	files, err := serviceAccountAndEncryption(root, tls)
@@ -139,9 +144,12 @@ func readExternal(caPath, certPath, keyPath string) (ca, cert, key []byte, err e
 
 // serviceAccountAndEncryption prefers the node's copies: the cluster's tokens and Secrets depend on those.
 func serviceAccountAndEncryption(root layout.Root, tls string) ([]file, error) {
-	encryption, encryptionErr := parseFile(root.Path(encryptionFile), checkEncryption)
+	encryption, _, encryptionErr := readEncryption(root)
 	if encryptionErr != nil {
-		encryption, encryptionErr = parseFile(filepath.Join(tls, "encryption.yaml"), checkEncryption)
+		given := filepath.Join(tls, "encryption.yaml")
+		if encryption, encryptionErr = parseFile(given, checkEncryption); encryptionErr == nil && outdated(root, encryption) {
+			encryptionErr = fmt.Errorf("%s is lost, and the key in %s has been rotated since, so it cannot read the Secrets\n  %s", encryptionFile, given, restoreEncryption)
+		}
 	}
 	signer, signerErr := parseFile(root.Path(serviceAccountKey), pki.ParseKey)
 	publicPath := root.Path(serviceAccountPublic)

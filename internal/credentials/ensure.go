@@ -3,6 +3,7 @@ package credentials
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"time"
 
@@ -25,9 +26,24 @@ func (p Problem) String() string { return p.Path + ": " + p.Message }
 // Ensure issues every certificate that is missing, damaged, wrong for the node or past two thirds of its life,
 // and returns the files that it wrote. When one authority is lost it still does all that the others allow.
 func Ensure(root layout.Root, node nodestate.Node, now time.Time) (changed []string, err error) {
+	return ensure(writer{root: root}, node, now)
+}
+
+// Renew is Ensure, and issues the sound certificates again too. A worker can issue none.
+func Renew(root layout.Root, node nodestate.Node, now time.Time) (changed []string, err error) {
+	return ensure(writer{root: root, forced: true}, node, now)
+}
+
+func ensure(w writer, node nodestate.Node, now time.Time) (changed []string, err error) {
+	root := w.root
 	if node.Name == "" || !node.Address.IsValid() {
 		return nil, errors.New("certificates need the node's name and address")
 	}
+	unlock, err := lock(root)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
 	for _, name := range clients {
 		if err := durable.MkdirAll(root.Path(layout.Credentials(string(name))), 0o700); err != nil {
 			return nil, err
@@ -38,7 +54,6 @@ func Ensure(root layout.Root, node nodestate.Node, now time.Time) (changed []str
 		return nil, err
 	}
 	s := takeSurvey(root, node, now)
-	w := writer{root: root}
 	var errs []error
 	for _, l := range s.leaves {
 		if authority := s.authorities[l.authority]; authority != nil {
@@ -52,7 +67,14 @@ func Ensure(root layout.Root, node nodestate.Node, now time.Time) (changed []str
 		errs = append(errs, w.write(f))
 	}
 	for _, problem := range s.lost {
-		errs = append(errs, fmt.Errorf("%s\n  restore it from the asset directory's tls/ or from another server", problem))
+		advice := "restore it from the asset directory's tls/ or from another server"
+		if problem.Path == encryptionFile && outdated(root, nil) {
+			advice = restoreEncryption
+		}
+		errs = append(errs, fmt.Errorf("%s\n  %s", problem, advice))
+	}
+	if node.IsServer() {
+		errs = append(errs, keepSpare(root))
 	}
 	return w.changed, errors.Join(errs...)
 }
@@ -77,12 +99,13 @@ func Check(root layout.Root, node nodestate.Node, now time.Time) []Problem {
 
 type writer struct {
 	root    layout.Root
+	forced  bool
 	changed []string
 }
 
 func (w *writer) ensure(l leaf, authority *pki.Authority, now time.Time) error {
 	current, err := l.read(w.root, authority, now)
-	if err != nil || l.due(current.cert, authority, now) {
+	if err != nil || w.forced || l.due(current.cert, authority, now) {
 		if current, err = l.reissue(current, authority, now); err != nil {
 			return err
 		}
@@ -103,8 +126,14 @@ func (w *writer) store(l leaf, p pair, authority *pki.Authority, now time.Time) 
 	if l.form != behindLink || len(files) == 0 {
 		return nil
 	}
+	target := path.Base(files[0].path)
+	if _, err := os.Lstat(w.root.Path(l.path)); err == nil {
+		if err := durable.WriteFile(w.root.Path(kubeletMarker), []byte(target), public); err != nil {
+			return err
+		}
+	}
 	w.changed = append(w.changed, l.path)
-	return durable.Symlink(path.Base(files[0].path), w.root.Path(l.path))
+	return durable.Symlink(target, w.root.Path(l.path))
 }
 
 func (w *writer) write(f file) error {

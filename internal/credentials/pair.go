@@ -65,23 +65,35 @@ func (l leaf) fault(p pair, authority *pki.Authority, now time.Time) error {
 		return errors.New("its key is missing or damaged")
 	case !pki.Matches(p.cert, p.key):
 		return errors.New("its key is another certificate's")
-	case !now.Before(p.cert.NotAfter):
-		return fmt.Errorf("it expired at %s", p.cert.NotAfter.Format(time.RFC3339))
-	case now.Before(p.cert.NotBefore):
-		return fmt.Errorf("it is not valid until %s", p.cert.NotBefore.Format(time.RFC3339))
-	case authority == nil:
-		return nil
+	}
+	if err := validAt(p.cert, now); err != nil || authority == nil {
+		return err
 	}
 	return authority.Covers(p.cert, l.request)
 }
 
-// due reports whether a sound certificate is old enough to be renewed, and a new one would last longer.
-func (l leaf) due(cert *x509.Certificate, authority *pki.Authority, now time.Time) bool {
-	return l.form != behindLink && aged(cert, now) && cert.NotAfter.Before(authority.NotAfter())
+func validAt(cert *x509.Certificate, now time.Time) error {
+	switch {
+	case !now.Before(cert.NotAfter):
+		return fmt.Errorf("it expired at %s", cert.NotAfter.Format(time.RFC3339))
+	case now.Before(cert.NotBefore):
+		return fmt.Errorf("it is not valid until %s", cert.NotBefore.Format(time.RFC3339))
+	}
+	return nil
 }
 
-func aged(cert *x509.Certificate, now time.Time) bool {
-	return now.After(cert.NotBefore.Add(cert.NotAfter.Sub(cert.NotBefore) / 3 * 2))
+// due reports whether a sound certificate is old enough to be renewed, and a new one would last longer.
+func (l leaf) due(cert *x509.Certificate, authority *pki.Authority, now time.Time) bool {
+	return now.After(l.renewAt(cert)) && cert.NotAfter.Before(authority.NotAfter())
+}
+
+func (l leaf) renewAt(cert *x509.Certificate) time.Time {
+	life := cert.NotAfter.Sub(cert.NotBefore)
+	if l.form == behindLink {
+		// A kubelet rotates it by nine tenths of its life, unless something stops that.
+		return cert.NotAfter.Add(-life / 20)
+	}
+	return cert.NotAfter.Add(-life / 3)
 }
 
 // reissue keeps a key that is whole, so that the old certificate goes on working until the new one has replaced it.

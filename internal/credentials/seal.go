@@ -54,11 +54,18 @@ func Seal(root layout.Root, nodeKey []byte) ([]byte, error) {
 	var files []sealedFile
 	for _, path := range slices.DeleteFunc(slices.Clone(shared), func(path string) bool { return slices.Contains(skipped, path) }) {
 		data, err := os.ReadFile(root.Path(path))
+		if path == encryptionFile {
+			data, _, err = readEncryption(root)
+		}
 		if err != nil {
 			return nil, err
 		}
 		files = append(files, sealedFile{path, data})
 	}
+	return seal(nodeKey, sealedFormat, files)
+}
+
+func seal(nodeKey []byte, format string, files []sealedFile) ([]byte, error) {
 	plain, err := json.Marshal(files)
 	if err != nil {
 		return nil, err
@@ -67,7 +74,7 @@ func Seal(root layout.Root, nodeKey []byte) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the node's key: %w", err)
 	}
-	return hpke.Seal(recipient, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(sealedFormat), plain)
+	return hpke.Seal(recipient, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(format), plain)
 }
 
 var errNotECDSA = errors.New("it is not an ECDSA key")
@@ -90,26 +97,21 @@ func recipientOf(pkix []byte) (hpke.PublicKey, error) {
 
 // Unseal installs the keys that Seal encrypted to this node, if they are those of its own cluster.
 func Unseal(root layout.Root, node nodestate.Node, sealed []byte) error {
-	files, err := open(root, sealed)
+	files, err := openOwn(root, node, sealed)
 	if err != nil {
-		return fmt.Errorf("cannot open the cluster's keys with %s: %w", layout.NodeKey, err)
+		return err
 	}
-	content := func(path string) []byte {
-		if i := slices.IndexFunc(files, func(f sealedFile) bool { return f.Path == path }); i >= 0 {
-			return files[i].Data
-		}
-		return nil
+	unlock, err := lock(root)
+	if err != nil {
+		return err
 	}
-	authority, err := pki.ParseAuthority(content(clusterCA.cert()), content(clusterCA.key()))
-	if err != nil || pki.Fingerprint(authority.Cert) != node.Cluster {
-		return errors.New("the sealed keys are not this cluster's")
-	}
+	defer unlock()
 	for _, path := range shared {
 		mode := secret
 		if ext := filepath.Ext(path); ext == ".crt" || ext == ".pub" {
 			mode = public
 		}
-		if data := content(path); data != nil {
+		if data := contentOf(files, path); data != nil {
 			if err := durable.WriteFile(root.Path(path), data, mode); err != nil {
 				return err
 			}
@@ -118,7 +120,26 @@ func Unseal(root layout.Root, node nodestate.Node, sealed []byte) error {
 	return nil
 }
 
-func open(root layout.Root, sealed []byte) (files []sealedFile, err error) {
+func openOwn(root layout.Root, node nodestate.Node, sealed []byte) ([]sealedFile, error) {
+	files, err := open(root, sealedFormat, sealed)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the cluster's keys with %s: %w", layout.NodeKey, err)
+	}
+	authority, err := pki.ParseAuthority(contentOf(files, clusterCA.cert()), contentOf(files, clusterCA.key()))
+	if err != nil || pki.Fingerprint(authority.Cert) != node.Cluster {
+		return nil, errors.New("the sealed keys are not this cluster's")
+	}
+	return files, nil
+}
+
+func contentOf(files []sealedFile, path string) []byte {
+	if i := slices.IndexFunc(files, func(f sealedFile) bool { return f.Path == path }); i >= 0 {
+		return files[i].Data
+	}
+	return nil
+}
+
+func open(root layout.Root, format string, sealed []byte) (files []sealedFile, err error) {
 	signer, err := parseFile(root.Path(layout.NodeKey), pki.ParseKey)
 	if err != nil {
 		return nil, err
@@ -135,7 +156,7 @@ func open(root layout.Root, sealed []byte) (files []sealedFile, err error) {
 	if err != nil {
 		return nil, err
 	}
-	plain, err := hpke.Open(recipient, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(sealedFormat), sealed)
+	plain, err := hpke.Open(recipient, hpke.HKDFSHA256(), hpke.AES256GCM(), []byte(format), sealed)
 	if err != nil {
 		return nil, err
 	}
@@ -148,8 +169,13 @@ func HoldsKeys(root layout.Root) bool { return exists(root.Path(clusterCA.key())
 
 // Wipe deletes the cluster's keys and every credential that a worker has no use for. The directories stay, since pods mount them.
 func Wipe(root layout.Root, node nodestate.Node) error {
+	unlock, err := lock(root)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	ownEtcd := exists(root.Path(etcdCA.key()))
-	var paths []string
+	paths := []string{EncryptionSpare, rotationFile, rotationFile + ".spare"}
 	for _, l := range leaves(node) {
 		// An external etcd may run on this host, with files of the same names.
 		foreign := !ownEtcd && strings.HasPrefix(l.path, etcdDir+"/")
@@ -169,13 +195,17 @@ func Wipe(root layout.Root, node nodestate.Node) error {
 		}
 	}
 	for _, path := range paths {
-		// A write that a power cut interrupted leaves a temporary copy.
-		leftovers, _ := filepath.Glob(root.Path(filepath.Dir(path), "."+filepath.Base(path)+".[0-9]*"))
-		for _, file := range append(leftovers, root.Path(path)) {
+		for _, file := range append(leftoversOf(root, path), root.Path(path)) {
 			if err := durable.Remove(file); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// leftoversOf returns the temporary copies of a file that a power cut has left.
+func leftoversOf(root layout.Root, path string) []string {
+	leftovers, _ := filepath.Glob(root.Path(filepath.Dir(path), "."+filepath.Base(path)+".[0-9]*"))
+	return leftovers
 }

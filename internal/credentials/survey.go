@@ -31,7 +31,7 @@ func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
 	s.readCluster(root, node, now)
 	s.readAuthority(root, frontProxyCA, frontProxyCA.cert(), now)
 	s.readAuthority(root, kubeletCA, kubeletCA.cert(), now)
-	if node.Etcd == nil && !exists(root.Path(etcdCA.key())) {
+	if hasExternalEtcd(root, node) {
 		s.readExternalEtcd(root, now)
 	} else if authority := s.readAuthority(root, etcdCA, etcdCA.cert(), now); authority != nil {
 		for _, name := range etcdClients {
@@ -45,8 +45,9 @@ func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
 		data, err := publicKeys(root.Path(serviceAccountPublic), signer)
 		s.derive(serviceAccountPublic, data, public, err)
 	}
-	_, err = parseFile(root.Path(encryptionFile), checkEncryption)
-	s.lose(encryptionFile, err)
+	if data, fromSpare, err := readEncryption(root); err != nil || fromSpare {
+		s.derive(encryptionFile, data, secret, err)
+	}
 
 	s.deriveKubeletKubeconfig()
 	for _, name := range clients {
@@ -54,6 +55,11 @@ func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
 		s.derive(credential(name, layout.KubeconfigFile), data, secret, err)
 	}
 	return s
+}
+
+// hasExternalEtcd reports whether a server reaches etcd with the user's certificate.
+func hasExternalEtcd(root layout.Root, node nodestate.Node) bool {
+	return node.Etcd == nil && !exists(root.Path(etcdCA.key()))
 }
 
 func (s *survey) deriveKubeletKubeconfig() {

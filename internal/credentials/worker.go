@@ -55,8 +55,23 @@ func Sign(root layout.Root, request admission.Request, now time.Time) (admission
 	return admission.Answer{Client: client, Serving: serving}, errors.Join(clientErr, servingErr)
 }
 
-// InstallAnswer gives the kubelet its certificates. A valid client certificate stays, since the kubelet rotates that itself.
+// InstallAnswer gives the kubelet its certificates. A client certificate that is not due stays, since the kubelet rotates that itself.
 func InstallAnswer(root layout.Root, node nodestate.Node, answer admission.Answer) error {
+	return installAnswer(writer{root: root}, node, answer)
+}
+
+// RenewFromAnswer is InstallAnswer, and replaces a sound client certificate too.
+func RenewFromAnswer(root layout.Root, node nodestate.Node, answer admission.Answer) error {
+	return installAnswer(writer{root: root, forced: true}, node, answer)
+}
+
+func installAnswer(w writer, node nodestate.Node, answer admission.Answer) error {
+	root, now := w.root, time.Now()
+	unlock, err := lock(root)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	key, err := NodeKey(root)
 	if err != nil {
 		return err
@@ -64,8 +79,9 @@ func InstallAnswer(root layout.Root, node nodestate.Node, answer admission.Answe
 	if !pki.Matches(answer.Client, key) || !pki.Matches(answer.Serving, key) {
 		return fmt.Errorf("the certificates that the cluster gave are not for %s", layout.NodeKey)
 	}
-	w, now := writer{root: root}, time.Now()
-	if current, err := kubeletClient(node).read(root, nil, now); err != nil || current.cert.Subject.CommonName != answer.Client.Subject.CommonName {
+	current, err := kubeletClient(node).read(root, nil, now)
+	if err != nil || w.forced || current.cert.Subject.CommonName != answer.Client.Subject.CommonName ||
+		now.After(kubeletClient(node).renewAt(current.cert)) && answer.Client.NotAfter.After(current.cert.NotAfter) {
 		if err := w.store(kubeletClient(node), pair{cert: answer.Client, key: key}, nil, now); err != nil {
 			return err
 		}
@@ -76,8 +92,20 @@ func InstallAnswer(root layout.Root, node nodestate.Node, answer admission.Answe
 // ServingIsDue reports whether a worker should ask the controller for a new serving certificate.
 func ServingIsDue(root layout.Root, node nodestate.Node, now time.Time) bool {
 	current, err := kubeletServing(node).read(root, nil, now)
-	return err != nil || aged(current.cert, now) || current.cert.VerifyHostname(node.Address.String()) != nil ||
+	return err != nil || now.After(kubeletServing(node).renewAt(current.cert)) || current.cert.VerifyHostname(node.Address.String()) != nil ||
 		node.CloudAddress.IsValid() && current.cert.VerifyHostname(node.CloudAddress.String()) != nil
+}
+
+// ClientIsDue reports whether a worker's kubelet has failed to rotate a client certificate that is still valid.
+func ClientIsDue(root layout.Root, node nodestate.Node, now time.Time) bool {
+	current, err := kubeletClient(node).read(root, nil, now)
+	return err == nil && now.After(kubeletClient(node).renewAt(current.cert))
+}
+
+// ClientFault returns why the kubelet cannot use its client certificate, or nil.
+func ClientFault(root layout.Root, node nodestate.Node, now time.Time) error {
+	_, err := kubeletClient(node).read(root, nil, now)
+	return err
 }
 
 // surveyWorker finds what a node with no authority has: the cluster's certificate, in any of its copies.

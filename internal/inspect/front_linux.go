@@ -2,14 +2,12 @@ package inspect
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
+	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -50,14 +48,8 @@ func (n Node) front(ctx context.Context, values nodestate.Node) *Front {
 
 // servedCertificate asks the API server itself. If none runs, it returns the certificate that the next one will read.
 func (n Node) servedCertificate(ctx context.Context, values nodestate.Node) (*x509.Certificate, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
-	defer cancel()
-	// Nothing is sent, and the certificate is only looked at.
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS12}}
-	connection, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(values.Address.String(), strconv.Itoa(layout.APIPort)))
-	if err == nil {
-		defer func() { _ = connection.Close() }()
-		return connection.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+	if served, err := shown(ctx, netip.AddrPortFrom(values.Address, layout.APIPort).String(), nil); err == nil {
+		return served, nil
 	} else if !errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/internal/version"
 )
@@ -42,12 +43,27 @@ func (n Node) nodeHazards(values nodestate.Node) []Hazard {
 		add(n.reinstall(values), "the proxy has no list of servers: %v", err)
 	}
 	hazards = append(append(hazards, addressHazards(values)...), n.logHazards(values)...)
+	return slices.Concat(hazards, n.credentialHazards(values), n.shadows())
+}
+
+func (n Node) credentialHazards(values nodestate.Node) (hazards []Hazard) {
 	for _, problem := range credentials.Check(n.Root, values, time.Now()) {
+		hazard := Hazard{Message: problem.String(), Remedy: n.reinstall(values)}
+		if problem.Path == credentials.KubeletClient && !values.IsServer() {
+			hazard.Message += "; a worker cannot replace that by itself, so " + Readmit
+			hazard.Remedy, hazard.Root = ReadmitCommand(values.Name), true
+		}
 		if !problem.Renewable {
-			add(n.reinstall(values), "%s: %s", problem.Path, problem.Message)
+			hazards = append(hazards, hazard)
 		}
 	}
-	return append(hazards, n.shadows()...)
+	if values.IsServer() && credentials.EncryptionIsRewound(n.Root) {
+		hazards = append(hazards, Hazard{
+			Message: credentials.EncryptionFile + " is from before the last rotation, and lacks the key of the Secrets",
+			Remedy:  shell.Quote("cp", credentials.EncryptionSpare, credentials.EncryptionFile),
+		})
+	}
+	return hazards
 }
 
 // sandboxHazards checks the image that every checkpoint's sandbox needs. A running one outlives its image.

@@ -69,6 +69,7 @@ func (n Node) Report(ctx context.Context) (Report, error) {
 	}
 	var asking sync.WaitGroup
 	asking.Go(func() { report.EventsMembers, report.EventsError = n.members(ctx, values, component.Events) })
+	asking.Go(func() { report.Ending, report.Encryption = n.ending(ctx, values), n.encryption(values) })
 	report.Members, report.EtcdError = n.members(ctx, values, component.Etcd)
 	report.Front = n.front(ctx, values)
 	asking.Wait()

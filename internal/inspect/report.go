@@ -7,7 +7,9 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/keyring"
 	"keelson.dev/keelson/internal/kubelet"
 )
 
@@ -37,6 +39,10 @@ type Report struct {
 	Kubelet *kubelet.State `json:"kubelet,omitempty"`
 	// Front is nil from a build that cannot follow the API's names.
 	Front *Front `json:"front,omitempty"`
+	// Ending holds the certificates that somebody should see to.
+	Ending []credentials.Certificate `json:"ending,omitempty"`
+	// Encryption is nil on a worker, and where the key of Secrets cannot be rotated.
+	Encryption *keyring.State `json:"encryption,omitempty"`
 }
 
 // Component is the state of one baton.
