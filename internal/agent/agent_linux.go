@@ -109,7 +109,7 @@ func Run(ctx context.Context, options Options) error {
 		a.proved = f.changed
 		a.roster = podwatch.NewMirror[*corev1.ConfigMap](f.changed.Set)
 		f.own = podwatch.NewMirror[*corev1.Node](f.changed.Set)
-		loops = append(append(loops, a.keepers()...), a.watchRoster, f.watchOwnNode, f.run, a.keepKubelet)
+		loops = append(append(loops, a.keepers()...), a.watchRoster, f.watchOwnNode, f.run, a.keepKubelet, a.restartKubelets)
 	}
 	var running sync.WaitGroup
 	for _, loop := range loops {

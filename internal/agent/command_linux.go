@@ -37,6 +37,7 @@ func Main(ctx context.Context, args []string) error {
 	shared.StringVar(&options.RuntimeEndpoint, "container-runtime-endpoint", layout.RuntimeEndpoint, "the runtime's CRI socket")
 	shared.StringVar(&options.HostRoot, "host-root", "", "where the host's file system is mounted")
 	root.AddCommand(reportCommand(ctx, &options), cniCommand(ctx), kubeletCommand(), namesCommand())
+	root.AddCommand(keysCommand(ctx))
 	root.SetArgs(args)
 	return root.Execute()
 }

@@ -87,7 +87,7 @@ func (f *follower) pass(ctx context.Context) (role.Step, error) {
 	}
 	observed := f.observe(node, f.listedServers())
 	// The lists come first, so that a new role's programs find their servers.
-	listErr := f.followEndpoints(ctx, observed)
+	listErr := errors.Join(f.followEndpoints(ctx, observed), f.catchUp(observed))
 	lists, _ := nodestate.EndpointsFile(f.root).Read()
 	observed.Voters = lists.Etcd
 	step := role.Next(observed)
