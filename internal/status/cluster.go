@@ -83,7 +83,7 @@ func Of(c Cluster) Status {
 		s.RebootSafe = false
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
-	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings())
+	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings(), c.rotationWarnings())
 	s.Healthy = len(s.Problems) == 0
 	return s
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -147,6 +148,9 @@ const onlyIfDead = "; the first choice is to bring it back, and if it runs, `boo
 
 // silence explains a node that gave no report. It is down only if the cluster has also lost its kubelet or its member.
 func (c Cluster) silence(name string, err error) (_ Problem, isDown bool) {
+	if lockout, isLockout := errors.AsType[*Lockout](err); isLockout {
+		return lockout.Problem(name), false
+	}
 	node := c.Node(name)
 	memberIsSilent := slices.ContainsFunc(c.Members(), func(m etcd.Member) bool { return m.Name == name && !m.Healthy })
 	isDown = memberIsSilent || node != nil && !kube.IsReady(node)

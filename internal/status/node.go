@@ -56,6 +56,7 @@ func (s *Status) addNode(report inspect.Report, roles []roster.Role, cluster Clu
 
 	s.Warnings = append(s.Warnings, kubeletWarnings(report.Node, report.Kubelet, cluster.KubeletSettings)...)
 	s.Warnings = append(s.Warnings, frontWarnings(report.Node, report.Front)...)
+	s.addEnding(report)
 	s.RebootSafe = s.RebootSafe && report.RebootSafe()
 	for _, hazard := range report.Hazards {
 		if !hazard.Root {

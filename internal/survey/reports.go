@@ -40,6 +40,9 @@ func (s *Surveyor) Reports(ctx context.Context, c status.Cluster, names []string
 					report, err = local, nil
 				}
 			}
+			if err != nil {
+				err = s.explain(ctx, c, name, err)
+			}
 			mutex.Lock()
 			defer mutex.Unlock()
 			answers[name] = status.Answer{Report: report, Err: err}
