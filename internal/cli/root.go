@@ -68,6 +68,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(renderCommand(), configCommand(), statusCommand(), applyCommand(), bundleCommand(), versionCommand())
 	root.AddCommand(tokenCommand(), nodeCommand(), kubeconfigCommand(), haproxyCommand())
 	root.AddCommand(nodeCommands()...)
+	root.AddCommand(certsCommand(), secretsCommand())
 	return root
 }
 
