@@ -41,6 +41,8 @@ spec:
             - --etcd-certfile=/etc/kubernetes/pki/apiserver-etcd-client.crt
             - --etcd-keyfile=/etc/kubernetes/pki/apiserver-etcd-client.key
             - --encryption-provider-config=/etc/kubernetes/pki/encryption.yaml
+            # So that the key is rotated with no restart.
+            - --encryption-provider-config-automatic-reload=true
             - --kubelet-certificate-authority=/etc/kubernetes/pki/kubelet-ca.crt
             - --kubelet-client-certificate=/etc/kubernetes/pki/apiserver-kubelet-client.crt
             - --kubelet-client-key=/etc/kubernetes/pki/apiserver-kubelet-client.key
