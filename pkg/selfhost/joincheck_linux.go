@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
 	"keelson.dev/keelson/internal/probe"
@@ -90,6 +93,13 @@ func (j *joiner) find(ctx context.Context) (err error) {
 	admitted := j.claimed && err == nil
 	j.search.Waiting = j.progress.Detail
 	var tokenErr error
+	if admitted && !j.node.IsServer() {
+		if fault := credentials.ClientFault(root, j.node, time.Now()); fault != nil && j.search.Token == nil {
+			return fmt.Errorf("the kubelet's certificate cannot be used: %w\n  on a master, get the whole command that replaces it: %s", fault, inspect.ReadmitCommand(j.node.Name))
+		} else if fault != nil {
+			admitted = false
+		}
+	}
 	switch t := j.search.Token; {
 	case t == nil && !admitted:
 		return &InputError{errNoToken}
