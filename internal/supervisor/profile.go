@@ -70,6 +70,7 @@ func ProfileOf(root layout.Root, name component.Name, command []string) Profile 
 		return controller(layout.SchedulerPort, "/readyz")
 	}
 	profile := Profile{Ready: local(api, "https", layout.APIPort, layout.APIReady), Live: local(api, "https", layout.APIPort, layout.APILive), Grace: 500 * time.Millisecond}
+	profile.Ready = liveOnceOld(profile.Ready, profile.Live, time.Now().Add(longService))
 	// The lists on disk may be older than a move to an external etcd, so the revision's own flag counts first.
 	if !slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, fmt.Sprintf(":%d", layout.ProxyEtcdPort)) }) {
 		return profile
