@@ -73,6 +73,7 @@ func TestExternalEtcd(t *testing.T) {
 		"--etcd-ca-path", externalDir+"/ca.crt", "--etcd-certificate-path", externalDir+"/etcd.crt", "--etcd-private-key-path", externalDir+"/etcd.key")
 	c.Start()
 	c.Run("bootstrap", "status")
+	mentions(t, c.Run("bootstrap", "certs", "check"), urlOf(outside, layout.EtcdClientPort)+` +external etcd [^\n]*nobody`, `apiserver-etcd-client.crt +external etcd [^\n]*nobody`)
 	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
 	same(t, "etcd's directory, which the checkpointer's mount creates", c.Run("ls", "-A", layout.EtcdData), "")
 	c.JoinMasters("n2")
