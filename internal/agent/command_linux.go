@@ -39,6 +39,7 @@ func Main(ctx context.Context, args []string) error {
 	root.AddCommand(reportCommand(ctx, &options), cniCommand(ctx), kubeletCommand(), namesCommand())
 	root.AddCommand(snapshotCommand(ctx))
 	root.AddCommand(stockCommand(ctx, &options))
+	root.AddCommand(keysCommand(ctx))
 	root.SetArgs(args)
 	return root.Execute()
 }

@@ -70,6 +70,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(upgradeCommand())
 	root.AddCommand(snapshotCommand())
 	root.AddCommand(nodeCommands()...)
+	root.AddCommand(certsCommand(), secretsCommand())
 	return root
 }
 
