@@ -6,6 +6,7 @@
 //	ID.json      what a contender says about itself
 //	ID.lock      byte 0 is locked by the process that owns the ID, and byte 1 once its ID.json is current
 //	grant        the checkpointer's grant
+//	aside        present while bootstrap eject gives the component to a plain static pod
 //	notes/note   the checkpointer's note, in a directory so that writing it wakes nobody
 //
 // Nothing here is synced: a power cut is meant to erase it.

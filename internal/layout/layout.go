@@ -20,6 +20,7 @@ const (
 	KubeletServingCert   = KubeletPKI + "/kubelet.crt"
 	KubeletServingKey    = KubeletPKI + "/kubelet.key"
 	EtcdData             = "/var/lib/etcd"
+	AuditLog             = "/var/log/kubernetes/api-audit/audit.log"
 	CNIConfig            = "/etc/cni/net.d/10-keelson.conflist"
 	RuntimeEndpoint      = "unix:///run/containerd/containerd.sock"
 )
