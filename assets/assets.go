@@ -33,6 +33,8 @@ type Values struct {
 	DedicatedEtcd, Events bool
 	CloudProvider         string
 	Autoscaler            *Autoscaler
+	// OwnAuditPolicy and OwnAuditLog leave out Keelson's, because the user has given another.
+	OwnAuditPolicy, OwnAuditLog bool
 }
 
 // Autoscaler is what the cluster-autoscaler's template takes. Args and Env are as the kubelet is to get them.
@@ -52,7 +54,7 @@ func Render(name string, values Values) ([]byte, error) {
 	parsed, err := template.New(name).Funcs(template.FuncMap{
 		"quote":         quote,
 		"readinessPort": func(name string) int { return component.Name(name).ReadinessPort() },
-	}).ParseFS(files, "manifests/"+name, "manifests/boot-path.tmpl")
+	}).ParseFS(files, "manifests/"+name, "manifests/*.tmpl")
 	if err != nil {
 		return nil, err
 	}

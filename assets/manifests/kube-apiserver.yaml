@@ -10,6 +10,12 @@ spec:
   template:
     metadata:
       labels: {k8s-app: kube-apiserver, tier: control-plane}
+      {{- if not .OwnAuditPolicy}}
+      annotations:
+        # Here, and not in a ConfigMap, the policy cannot be deleted, and it rolls out and back with the template.
+        keelson.dev/audit-policy: |
+          {{- template "audit-policy"}}
+      {{- end}}
     spec:
       {{- template "pod"}}
       {{- template "on-masters"}}
@@ -55,6 +61,15 @@ spec:
             - --requestheader-extra-headers-prefix=X-Remote-Extra-
             - --proxy-client-cert-file=/etc/kubernetes/pki/front-proxy-client.crt
             - --proxy-client-key-file=/etc/kubernetes/pki/front-proxy-client.key
+            {{- if not .OwnAuditPolicy}}
+            - --audit-policy-file=/etc/kubernetes/api-audit/policy.yaml
+            {{- end}}
+            {{- if not .OwnAuditLog}}
+            - --audit-log-path=/var/log/kubernetes/api-audit/audit.log
+            - --audit-log-maxsize=50
+            - --audit-log-maxbackup=4
+            - --audit-log-maxage=30
+            {{- end}}
             # Open watches would hold up a hand-over. --shutdown-send-retry-after stays off:
             # it tells clients to wait 5 s, where the proxy holds them only until the next server is ready.
             - --shutdown-watch-termination-grace-period=200ms
@@ -65,8 +80,27 @@ spec:
           volumeMounts:
             {{- template "mounts" "kube-apiserver"}}
             - {name: pki, mountPath: /etc/kubernetes/pki, readOnly: true}
+            {{- if not .OwnAuditPolicy}}
+            - {name: api-audit-policy, mountPath: /etc/kubernetes/api-audit, readOnly: true}
+            {{- end}}
+            {{- if not .OwnAuditLog}}
+            - {name: api-audit-log, mountPath: /var/log/kubernetes/api-audit}
+            {{- end}}
       volumes:
         {{- template "baton-volume" .}}
         {{- template "volumes" "kube-apiserver"}}
         - name: pki
           hostPath: {path: /etc/kubernetes/pki, type: Directory}
+        {{- if not .OwnAuditPolicy}}
+        - name: api-audit-policy
+          projected:
+            sources:
+              - downwardAPI:
+                  items:
+                    - path: policy.yaml
+                      fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['keelson.dev/audit-policy']"}
+        {{- end}}
+        {{- if not .OwnAuditLog}}
+        - name: api-audit-log
+          hostPath: {path: /var/log/kubernetes/api-audit, type: DirectoryOrCreate}
+        {{- end}}

@@ -145,6 +145,7 @@ func values(cfg *config.Cluster, name string) assets.Values {
 			v.PodCIDRv6 = pods.String()
 		}
 	}
+	v.OwnAuditPolicy, v.OwnAuditLog = ownAudit(cfg.Components[config.ComponentAPIServer].ExtraArgs)
 	if external := cfg.Etcd.External; external != nil {
 		v.EtcdServers = strings.Join(external.Endpoints, ",")
 	}
