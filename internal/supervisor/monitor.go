@@ -71,6 +71,9 @@ func (m *monitor) run(ctx context.Context) {
 			if reason := m.excuse(ctx, wasLive, began); reason != nil && !next.hung {
 				next.problem, next.excused, next.ailingSince = reason.Error(), true, time.Time{}
 			}
+			if reason := m.profile.Paused.run(ctx); reason != nil && wasLive {
+				next = health{problem: reason.Error(), excused: true}
+			}
 			// Clients wait on a start, so notice its end at once. One that drags on deserves less attention.
 			pause = min(50*time.Millisecond+time.Since(began)/50, time.Second)
 			if wasLive {

@@ -41,7 +41,7 @@ func withPeers(root layout.Root, name component.Name, profile Profile) Profile {
 		}
 		return ready(ctx)
 	}
-	profile.Peers, profile.Leave = m.quorumListens, m.leave
+	profile.Peers, profile.Paused, profile.Leave = m.quorumListens, m.defragmenting, m.leave
 	return profile
 }
 

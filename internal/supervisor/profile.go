@@ -29,6 +29,8 @@ type Profile struct {
 	BeforeStart Check
 	// Peers fails while the program could not be ready, because of other nodes. It may be nil.
 	Peers Check
+	// Paused fails while the program answers nothing, not even Live, because it is doing work that ends. It may be nil.
+	Paused Check
 	// Leave lets a ready program pass its clients on before its Grace begins. It may call terminate, and may be nil.
 	// An error says what it could not do, and the program is stopped all the same.
 	Leave func(ctx context.Context, terminate func()) error

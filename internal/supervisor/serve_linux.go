@@ -23,6 +23,10 @@ func (s *Supervisor) serve(ctx context.Context, held *os.File, command []string)
 	if err := s.Profile.BeforeStart.run(ctx); err != nil {
 		s.Log.Info("starting without preparation", "error", err)
 	}
+	command, unopened := divertAudit(s.Root, command)
+	if unopened != nil {
+		s.Log.Warn("the audit log goes to this container's log until the next start", "error", unopened)
+	}
 	var words lastWords
 	program := exec.Command(command[0], command[1:]...)
 	program.Stdout = io.MultiWriter(&words, s.Output)
@@ -99,6 +103,9 @@ func (s *Supervisor) supervise(ctx, running context.Context, health *monitor, wo
 		}
 		if s.released() {
 			return &baton.Exit{Reason: "the node has given up its role"}
+		}
+		if s.board.IsAside() {
+			return &baton.Exit{Reason: "gave way to a static pod"}
 		}
 		view := s.look()
 		if baton.MayAdopt(view, s.me) {

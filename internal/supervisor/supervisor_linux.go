@@ -106,6 +106,9 @@ func (s *Supervisor) contend(ctx context.Context) (*os.File, []string, error) {
 				freeSince = 0
 				continue
 			}
+			if s.board.IsAside() {
+				pause = idleLook
+			}
 		case view.Holder().Alive:
 			freeSince, pause = 0, idleLook
 		case baton.MayTake(view, s.me, view.Now.Sub(freeSince)):
@@ -177,7 +180,9 @@ func (s *Supervisor) differingInput(inputs []baton.Input) string {
 // prepare returns the command if it could run now, and announces the contender or says what it waits for.
 func (s *Supervisor) prepare(ctx context.Context) (command []string, able bool) {
 	node, err := nodestate.NodeFile(s.Root).Read()
-	if err == nil && s.Component.IsEtcd() {
+	if s.board.IsAside() {
+		err = errors.New("bootstrap eject to finish")
+	} else if err == nil && s.Component.IsEtcd() {
 		err = s.checkMember(node.Member(s.Component))
 	} else if err == nil && !node.Runs(s.Component) {
 		err = errors.New("the node to be given its role")
