@@ -23,6 +23,8 @@ type Member struct {
 	Learner    bool     `json:"learner"`
 	Healthy    bool     `json:"healthy"`
 	Problem    string   `json:"problem,omitempty"`
+	// Space is zero unless the member has answered.
+	Space Space `json:"space,omitzero"`
 }
 
 // Members lists the members that one endpoint knows, which takes no quorum, and asks each how it is.

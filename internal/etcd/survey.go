@@ -149,6 +149,9 @@ func (a *Admin) examine(ctx context.Context, listed []*pb.Member, reports map[st
 		default:
 			member.Healthy, member.Leader = true, r.leads()
 		}
+		if r := reports[endpoints[i]]; r.err == nil && r.status.GetHeader().GetMemberId() == m.ID {
+			member.Space = Space{Size: r.status.DbSize, InUse: r.status.DbSizeInUse, Quota: r.status.DbSizeQuota}
+		}
 		members[i] = member
 	}
 	return members
