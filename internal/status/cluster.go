@@ -42,6 +42,8 @@ type Cluster struct {
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
 	DNS       DNS
+	// Ejecting says that EjectConfigMap exists.
+	Ejecting bool
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -74,6 +76,8 @@ func Of(c Cluster) Status {
 	}
 	s.addMembers(c.Members(), c.membersOf(component.Events))
 	s.Problems = append(s.Problems, c.controllerProblems()...)
+	s.addSpace(component.Events, c.membersOf(component.Events), reclaim)
+	s.addSpace(component.Etcd, c.Members(), reclaim)
 	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{
 			Node: c.Nodes[0].Name, Message: "every node is cordoned, as after a drain, so no workload can be scheduled", Remedy: "kubectl uncordon " + c.Nodes[0].Name,
@@ -84,6 +88,9 @@ func Of(c Cluster) Status {
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
 	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings())
+	if c.Ejecting {
+		s.Problems = []Problem{ejecting}
+	}
 	s.Healthy = len(s.Problems) == 0
 	return s
 }

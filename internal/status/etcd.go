@@ -53,7 +53,7 @@ func (c Cluster) isLearner(node string) bool {
 
 func (s *Status) judgeMembers(name component.Name, members []etcd.Member) Etcd {
 	for _, member := range members {
-		if !member.Healthy {
+		if !member.Healthy && !member.Full() {
 			s.addEffect(Problem{Node: member.Name, Component: string(name), Message: "the member is not healthy: " + member.Problem})
 		}
 	}

@@ -24,6 +24,8 @@ func OfNode(report inspect.Report) Status {
 	}
 	s.addNode(report, roles, Cluster{})
 	s.addMembers(report.Members, report.EventsMembers)
+	s.addSpace(component.Events, report.EventsMembers, reclaim+" --local")
+	s.addSpace(component.Etcd, report.Members, reclaim+" --local")
 	for i, state := range report.Components {
 		for _, contender := range state.View().Contenders {
 			s.Nodes[0].Components[i].Contenders = append(s.Nodes[0].Components[i].Contenders,

@@ -150,7 +150,7 @@ func TestEachFaultIsNamedWithItsRemedy(t *testing.T) {
 		"cordoned":       {spoil: func(m *master) { m.Nodes[0].Spec.Unschedulable = true }, message: "cordoned", remedy: "kubectl uncordon n1"},
 		"still on trial": {spoil: func(m *master) { m.api.Contenders[0].Revision = "bbb" }, message: "bbb is on trial"},
 		"dead holder":    {spoil: func(m *master) { m.api.Contenders[0].Running = false }, message: "nobody serves"},
-		"etcd alarm":     {spoil: func(m *master) { m.report.Members[0] = etcd.Member{ID: 1, Name: "n1", Problem: "NOSPACE"} }, message: "NOSPACE"},
+		"etcd alarm":     {spoil: func(m *master) { m.report.Members[0] = etcd.Member{ID: 1, Name: "n1", Problem: "NOSPACE"} }, message: "NOSPACE", remedy: "bootstrap etcd reclaim"},
 		"hazard":         {spoil: func(m *master) { m.report.Hazards = []inspect.Hazard{{Message: "no image"}} }, message: "no image", unsafe: true},
 		"deleted controller": {
 			spoil:   func(m *master) { m.DaemonSets = m.DaemonSets[:len(m.DaemonSets)-1] },

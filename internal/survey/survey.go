@@ -95,6 +95,11 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 	})
 	reads.Go(func() error { return s.readMembership(ctx, &c) })
 	reads.Go(func() error {
+		_, err := core.ConfigMaps(component.Namespace).Get(ctx, status.EjectConfigMap, metav1.GetOptions{})
+		c.Ejecting = err == nil
+		return nil
+	})
+	reads.Go(func() error {
 		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
 			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
 		}
