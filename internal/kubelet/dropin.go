@@ -42,34 +42,34 @@ func DropIn(s Settings) ([]byte, error) {
 		// Without its address the kubelet would look its name up in DNS at every boot.
 		return nil, errors.New("the kubelet needs the node's name and address")
 	}
-	addresses := make([]string, len(s.Addresses))
-	for i, address := range s.Addresses {
-		addresses[i] = address.String()
-	}
-	words := []string{
-		s.Host.Program,
-		"--config=" + layout.KubeletConfig,
-		"--kubeconfig=" + layout.KubeletKubeconfig,
-		"--hostname-override=" + s.NodeName,
-		"--node-ip=" + strings.Join(addresses, ","),
-	}
-	if s.Zone != "" {
-		words = append(words, "--node-labels=topology.kubernetes.io/zone="+s.Zone)
-	}
-	if s.CloudProvider != "" {
-		words = append(words, "--cloud-provider="+s.CloudProvider)
-	}
+	words := append([]string{s.Host.Program, "--config=" + layout.KubeletConfig, "--kubeconfig=" + layout.KubeletKubeconfig}, s.NodeFlags()...)
 	for i, word := range words {
 		if strings.ContainsFunc(word, unicode.IsControl) {
 			return nil, fmt.Errorf("the kubelet's argument %q has a control character", word)
 		}
-		words[i] = quote(word)
+		words[i] = Quote(word)
 	}
 	return fmt.Appendf(nil, dropInFormat, strings.Join(words, " \\\n    ")), nil
 }
 
-// quote makes text one word of a command line, in which systemd expands nothing.
-func quote(text string) string {
+// NodeFlags returns the flags that differ from one node to the next.
+func (s Settings) NodeFlags() []string {
+	addresses := make([]string, len(s.Addresses))
+	for i, address := range s.Addresses {
+		addresses[i] = address.String()
+	}
+	flags := []string{"--hostname-override=" + s.NodeName, "--node-ip=" + strings.Join(addresses, ",")}
+	if s.Zone != "" {
+		flags = append(flags, "--node-labels=topology.kubernetes.io/zone="+s.Zone)
+	}
+	if s.CloudProvider != "" {
+		flags = append(flags, "--cloud-provider="+s.CloudProvider)
+	}
+	return flags
+}
+
+// Quote makes text one word of a command line, in which systemd expands nothing.
+func Quote(text string) string {
 	if !strings.ContainsAny(text, ` "'\%$;`) {
 		return text
 	}

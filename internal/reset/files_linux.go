@@ -10,8 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/internal/convert"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/preflight"
@@ -24,19 +26,21 @@ const packageMarker = ".kubelet-keep"
 // in the middle starts nothing, and then the node's identity, so that start takes what remains for leftovers.
 // /etc/kubernetes is not removed whole, because people keep their own files there, asset directories among them.
 var targets = []string{
-	layout.Manifests,
+	layout.Manifests, convert.UnitLink, convert.UnitPath,
 	layout.State,
 	layout.InactiveManifests, layout.CheckpointSecrets, layout.CheckpointConfigMaps,
 	layout.Kubernetes + "/bootstrap-secrets",
 	layout.Lib, layout.Run,
 	kubelet.DropInPath, preflight.ModulesFile, preflight.SysctlFile,
 	layout.CNIConfig, "/var/lib/cni/networks/keelson", "/var/lib/cni/results/keelson-*", "/run/flannel",
-	"/var/log/pods", "/var/log/containers",
+	"/var/log/pods", "/var/log/containers", path.Dir(layout.AuditLog),
 	layout.KubeletDir, layout.EtcdData,
 	layout.AdminKubeconfig, layout.KubeletKubeconfig,
 	// kubeadm's, so that reset also clears what check calls another cluster's leftovers.
 	layout.Kubernetes + "/bootstrap-kubelet.conf", layout.Kubernetes + "/super-admin.conf",
 	layout.Kubernetes + "/controller-manager.conf", layout.Kubernetes + "/scheduler.conf",
+	// What bootstrap eject leaves.
+	kubeadm.DropInPath, kubeadm.ModulesFile, kubeadm.SysctlFile, kubeadm.CNIConfig, kubeadm.CNILeases, kubeadm.PodFiles,
 	layout.PKI,
 }
 

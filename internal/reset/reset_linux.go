@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/internal/convert"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
@@ -32,6 +33,12 @@ func (r *run) reset(ctx context.Context) error {
 		return err
 	}
 	defer systemd.Close()
+	if ejecting, err := systemd.Unit(ctx, convert.Unit); err == nil && ejecting.Installed() {
+		// It would start the kubelet again.
+		if err := r.do("stop "+convert.Unit, func() error { return systemd.Stop(ctx, convert.Unit) }); err != nil {
+			return err
+		}
+	}
 	unit, err := systemd.Unit(ctx, host.KubeletUnit)
 	if err != nil {
 		return err

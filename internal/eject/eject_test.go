@@ -1,0 +1,89 @@
+package eject
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/internal/convert"
+	"keelson.dev/keelson/internal/manifest"
+	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/pkg/config"
+	"keelson.dev/keelson/pkg/render"
+)
+
+// A new object in a template fails this until eject knows whether it stays.
+func TestEveryRenderedObjectGoesOrIsAnAddOns(t *testing.T) {
+	cfg, err := config.Parse("c.yaml", []byte("apiVersion: keelson.dev/v1\nkind: Cluster\n"+
+		"components: {etcd: {files: [{path: /a, content: b, secret: true}]}, coredns: {files: [{path: /a, content: b}]}}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	files, err := render.Manifests(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var stay []string
+	for _, file := range files {
+		objects, _ := manifest.Parse(file.Name, file.Data)
+		for _, o := range objects {
+			o.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: manifest.FieldManager}})
+			resource := strings.Replace(strings.ToLower(o.GetKind())+"s", "policys", "policies", 1)
+			goes := o.GetNamespace() == "keelson-nodes" || resource == "daemonsets" && isComponent(o.GetName())
+			for _, p := range places {
+				goes = goes || p.resource == resource && p.namespace == o.GetNamespace() && isOwn(resource, o)
+			}
+			addOn := strings.HasPrefix(file.Name, "coredns") || file.Name == "kube-flannel.yaml" || file.Name == "kube-proxy.yaml"
+			if goes && addOn && successors[o.GetName()] == "" {
+				t.Errorf("%s goes, and its add-on needs it", o)
+			} else if !goes && !addOn {
+				stay = append(stay, o.GetName())
+			}
+		}
+	}
+	if fmt.Sprint(stay) != "["+keptBinding+"]" {
+		t.Errorf("%q stay", stay)
+	}
+	if isOwn("configmaps", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "keelson-notes"}}) {
+		t.Error("a user's ConfigMap goes")
+	}
+}
+
+func TestEachShapeOfNodeGetsItsPodsAndItsServer(t *testing.T) {
+	at := netip.MustParseAddr
+	c := status.Cluster{
+		Nodes: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "e", Annotations: map[string]string{convert.Annotation: "converted"}}}},
+		Servers: []roster.Server{
+			{Name: "m", Address: at("192.0.2.1"), Roles: []roster.Role{roster.ControlPlane}},
+			{Name: "e", Address: at("192.0.2.2"), Roles: []roster.Role{roster.Etcd}, Member: &roster.Member{Voter: true}},
+			{Name: "p", Address: at("192.0.2.3"), Roles: []roster.Role{roster.APIServer}},
+		},
+	}
+	want := "[{e [etcd] lb:443 true} {m [kube-apiserver kube-controller-manager kube-scheduler] 192.0.2.1:6443 false} {p [kube-apiserver] 192.0.2.3:6443 false} {a [] lb:443 false}]"
+	if got := fmt.Sprint(nodesOf(c, record{Server: "lb:443"})); got != want {
+		t.Errorf("%s\nwant:\n%s", got, want)
+	}
+	if got := clusterOf(&config.Cluster{}, c, record{}, convert.Preview{}).EtcdServers; fmt.Sprint(got) != "[192.0.2.2:2379]" {
+		t.Errorf("kubeadm is told of the etcd at %q", got)
+	}
+	if c.Events = true; !strings.Contains(fmt.Sprint(refuse(c)), "etcd.events") {
+		t.Errorf("with an etcd for Events: %v", refuse(c))
+	}
+}
+
+func TestAMasterMustHaveRoomForBothPods(t *testing.T) {
+	cpu := func(amount string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
+	}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Status: corev1.NodeStatus{Allocatable: cpu("1")}}
+	pod := corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpu("600m")}}}}
+	if one, two := fits(node, []corev1.PodSpec{pod}), fits(node, []corev1.PodSpec{pod, pod}); one != nil || !strings.Contains(fmt.Sprint(two), "n1 lacks 200m of cpu") {
+		t.Errorf("with one: %v; with two: %v", one, two)
+	}
+}
