@@ -44,6 +44,8 @@ type Options struct {
 	LockFile      string
 	GracePeriod   time.Duration
 	ListenAddress string
+	// CollectAfter is how long an old baton or image is kept.
+	CollectAfter time.Duration
 }
 
 // standaloneLock is bootkube's lock file, so that its checkpointer and this one never work at once.
@@ -110,6 +112,7 @@ func Run(ctx context.Context, options Options) error {
 		a.roster = podwatch.NewMirror[*corev1.ConfigMap](f.changed.Set)
 		f.own = podwatch.NewMirror[*corev1.Node](f.changed.Set)
 		loops = append(append(loops, a.keepers()...), a.watchRoster, f.watchOwnNode, f.run, a.keepKubelet)
+		loops = append(loops, a.collector(options.CollectAfter))
 	}
 	var running sync.WaitGroup
 	for _, loop := range loops {

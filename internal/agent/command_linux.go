@@ -33,10 +33,12 @@ func Main(ctx context.Context, args []string) error {
 	flags.StringVar(&options.LockFile, "lock-file", "", "a file to hold locked; a second copy waits for it (on a cluster that Keelson did not build, "+standaloneLock+")")
 	flags.DurationVar(&options.GracePeriod, "checkpoint-grace-period", time.Minute, "how long an annotated pod's checkpoint outlives the pod")
 	flags.StringVar(&options.ListenAddress, "listen-address", probeAddress, "where to serve /metrics")
+	flags.DurationVar(&options.CollectAfter, "collect-after", 24*time.Hour, "how long a baton or a component's image outlives its last use; 0 keeps them")
 	shared := root.PersistentFlags()
 	shared.StringVar(&options.RuntimeEndpoint, "container-runtime-endpoint", layout.RuntimeEndpoint, "the runtime's CRI socket")
 	shared.StringVar(&options.HostRoot, "host-root", "", "where the host's file system is mounted")
 	root.AddCommand(reportCommand(ctx, &options), cniCommand(ctx), kubeletCommand(), namesCommand())
+	root.AddCommand(etcdSpaceCommand(ctx), ejectCommand(ctx, &options))
 	root.SetArgs(args)
 	return root.Execute()
 }

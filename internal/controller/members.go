@@ -77,6 +77,8 @@ type steward struct {
 	servesAPI    func(context.Context, netip.Addr) bool
 	seal         func(nodeKey []byte) ([]byte, error)
 	now          func() time.Time
+	// idle, unless nil, is work that must not overlap a change of members.
+	idle func(context.Context, observation)
 
 	// facts times what is observed, and notices what is refused or failing.
 	facts, notices stopwatch
@@ -109,6 +111,9 @@ func (m Members) Run(ctx context.Context) {
 	s.servesAPI = func(ctx context.Context, address netip.Addr) bool {
 		return api.Check(ctx, "https://"+netip.AddrPortFrom(address, layout.APIPort).String()+layout.APIReady) == nil
 	}
+	defragmenter := m.defragmenter()
+	defer defragmenter.close()
+	s.idle = defragmenter.pass
 	for {
 		pause := s.pass(ctx)
 		if !wake.Pause(ctx, passGap) || !m.Changed.Wait(ctx, pause) {
@@ -146,6 +151,9 @@ func (s *steward) pass(leading context.Context) time.Duration {
 	s.tell(ctx, seen, pending)
 	switch {
 	case len(pending) == 0 && seen.etcdErr == nil:
+		if s.idle != nil {
+			s.idle(leading, seen)
+		}
 		s.lastStep = s.now()
 		return idlePause
 	case s.now().Sub(s.lastStep) < busyFor && seen.etcdErr == nil:
