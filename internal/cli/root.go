@@ -69,6 +69,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(tokenCommand(), nodeCommand(), kubeconfigCommand(), haproxyCommand())
 	root.AddCommand(upgradeCommand())
 	root.AddCommand(snapshotCommand())
+	root.AddCommand(etcdCommand(), ejectCommand())
 	root.AddCommand(nodeCommands()...)
 	root.AddCommand(certsCommand(), secretsCommand())
 	return root

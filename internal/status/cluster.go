@@ -46,6 +46,8 @@ type Cluster struct {
 	// Upgrade says what bootstrap upgrade has left under way.
 	Upgrade   upgrade.State
 	Snapshots SnapshotRecords
+	// Ejecting says that EjectConfigMap exists.
+	Ejecting bool
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -79,6 +81,8 @@ func Of(c Cluster) Status {
 	s.addMembers(c.Members(), c.membersOf(component.Events))
 	s.addSnapshots(c)
 	s.Problems = append(s.Problems, c.controllerProblems()...)
+	s.addSpace(component.Events, c.membersOf(component.Events), reclaim)
+	s.addSpace(component.Etcd, c.Members(), reclaim)
 	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{
 			Node: c.Nodes[0].Name, Message: "every node is cordoned, as after a drain, so no workload can be scheduled", Remedy: "kubectl uncordon " + c.Nodes[0].Name,
@@ -89,6 +93,9 @@ func Of(c Cluster) Status {
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
 	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings(), c.rotationWarnings())
+	if c.Ejecting {
+		s.Problems = []Problem{ejecting}
+	}
 	s.Healthy = len(s.Problems) == 0
 	return s
 }

@@ -100,6 +100,8 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 			record, _ := upgrade.Decode(stored.Data) // upgrade and apply explain one that cannot be read
 			c.Upgrade = record.State
 		}
+		_, err := core.ConfigMaps(component.Namespace).Get(ctx, status.EjectConfigMap, metav1.GetOptions{})
+		c.Ejecting = err == nil
 		return nil
 	})
 	reads.Go(func() error {
