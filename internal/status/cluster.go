@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/turn"
+	"keelson.dev/keelson/internal/upgrade"
 )
 
 // Cluster is what the API and the nodes said. The objects are those of kube-system.
@@ -42,7 +43,11 @@ type Cluster struct {
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
 	DNS       DNS
+	// Upgrade says what bootstrap upgrade has left under way.
+	Upgrade   upgrade.State
 	Snapshots SnapshotRecords
+	// Ejecting says that EjectConfigMap exists.
+	Ejecting bool
 	// Answers holds each node's report, by name.
 	Answers map[string]Answer
 
@@ -76,6 +81,8 @@ func Of(c Cluster) Status {
 	s.addMembers(c.Members(), c.membersOf(component.Events))
 	s.addSnapshots(c)
 	s.Problems = append(s.Problems, c.controllerProblems()...)
+	s.addSpace(component.Events, c.membersOf(component.Events), reclaim)
+	s.addSpace(component.Etcd, c.Members(), reclaim)
 	if c.allCordoned() {
 		s.Problems = append(s.Problems, Problem{
 			Node: c.Nodes[0].Name, Message: "every node is cordoned, as after a drain, so no workload can be scheduled", Remedy: "kubectl uncordon " + c.Nodes[0].Name,
@@ -85,7 +92,10 @@ func Of(c Cluster) Status {
 		s.RebootSafe = false
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
-	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings())
+	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings(), c.rotationWarnings())
+	if c.Ejecting {
+		s.Problems = []Problem{ejecting}
+	}
 	s.Healthy = len(s.Problems) == 0
 	return s
 }
@@ -179,6 +189,9 @@ func whyNotRunning(pod *corev1.Pod) (string, bool) {
 
 func (c Cluster) warnings() []Problem {
 	warnings := c.cloudWarnings()
+	for _, unfinished := range c.Upgrade.Unfinished() {
+		warnings = append(warnings, Problem{Message: unfinished.Message, Remedy: unfinished.Command})
+	}
 	for _, record := range c.Records {
 		if !slices.Contains(c.Names(), record.Name) && !record.Remove && !record.Registered {
 			warnings = append(warnings, Problem{

@@ -29,6 +29,8 @@ type Profile struct {
 	BeforeStart Check
 	// Peers fails while the program could not be ready, because of other nodes. It may be nil.
 	Peers Check
+	// Paused fails while the program answers nothing, not even Live, because it is doing work that ends. It may be nil.
+	Paused Check
 	// Leave lets a ready program pass its clients on before its Grace begins. It may call terminate, and may be nil.
 	// An error says what it could not do, and the program is stopped all the same.
 	Leave func(ctx context.Context, terminate func()) error
@@ -70,6 +72,7 @@ func ProfileOf(root layout.Root, name component.Name, command []string) Profile 
 		return controller(layout.SchedulerPort, "/readyz")
 	}
 	profile := Profile{Ready: local(api, "https", layout.APIPort, layout.APIReady), Live: local(api, "https", layout.APIPort, layout.APILive), Grace: 500 * time.Millisecond}
+	profile.Ready = liveOnceOld(profile.Ready, profile.Live, time.Now().Add(longService))
 	// The lists on disk may be older than a move to an external etcd, so the revision's own flag counts first.
 	if !slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, fmt.Sprintf(":%d", layout.ProxyEtcdPort)) }) {
 		return profile

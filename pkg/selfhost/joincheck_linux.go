@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/inspect"
+	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
 	"keelson.dev/keelson/internal/probe"
@@ -31,6 +35,10 @@ func (j *joiner) check(ctx context.Context) error {
 func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
 	if err := j.find(ctx); err != nil {
 		return nil, err
+	}
+	if recovery := j.cluster.Recovery; j.claimed && j.node.IsServer() && recovery.Supersedes(credentials.EtcdFingerprint(root)) {
+		return nil, fmt.Errorf("this machine was a server before the cluster was recovered, at %s, and its etcd is not the cluster's any more"+
+			"\n  copy from %s what you still need, run bootstrap reset, and join with a new token", recovery.At.Format(time.RFC3339), layout.EtcdData)
 	}
 	j.findEntrance(ctx)
 	if err := j.identify(); err != nil {
@@ -90,6 +98,13 @@ func (j *joiner) find(ctx context.Context) (err error) {
 	admitted := j.claimed && err == nil
 	j.search.Waiting = j.progress.Detail
 	var tokenErr error
+	if admitted && !j.node.IsServer() {
+		if fault := credentials.ClientFault(root, j.node, time.Now()); fault != nil && j.search.Token == nil {
+			return fmt.Errorf("the kubelet's certificate cannot be used: %w\n  on a master, get the whole command that replaces it: %s", fault, inspect.ReadmitCommand(j.node.Name))
+		} else if fault != nil {
+			admitted = false
+		}
+	}
 	switch t := j.search.Token; {
 	case t == nil && !admitted:
 		return &InputError{errNoToken}
