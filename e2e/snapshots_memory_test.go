@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"keelson.dev/keelson/e2e/cluster"
@@ -19,7 +17,8 @@ while now=$(grep VmHWM /proc/$pid/status); do peak=$now; sleep 0.02; done 2>/dev
 	return func() int {
 		result := watcher()
 		c.Must(result.Err())
-		kib, err := strconv.Atoi(strings.Trim(result.Stdout, "VmHW: kB\n"))
+		var kib int
+		_, err := fmt.Sscanf(result.Stdout, "VmHWM: %d kB", &kib)
 		c.Must(err)
 		return kib >> 10
 	}

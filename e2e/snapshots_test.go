@@ -49,7 +49,8 @@ func TestSnapshots(t *testing.T) {
 		tell func(backups)
 	}{
 		{"on demand", backups.onDemand}, {"errors", backups.errors}, {"before an upgrade", backups.beforeUpgrade},
-		{"schedule to S3", backups.scheduleToS3}, {"schedule to a directory", backups.scheduleToDirectory}, {"memory", backups.memory},
+		{"schedule to S3", backups.scheduleToS3}, {"schedule to a directory", backups.scheduleToDirectory},
+		{"during a rotation", backups.duringRotation}, {"memory", backups.memory},
 	} {
 		t.Run(story.name, func(t *testing.T) {
 			c := shared.Use(t)
@@ -209,6 +210,19 @@ func (b backups) beforeUpgrade() {
 	b.master.Sh(`mkdir /root/again; cd /root/again; tar xzf ` + kept.Location + `
 mv cluster.yaml ../again.yaml; bootstrap render --asset-dir . --config ../again.yaml
 for file in ca.crt ca.key front-proxy-ca.key kubelet-ca.key etcd/ca.key service-account.key encryption.yaml; do cmp tls/$file ` + cluster.Assets + `/tls/$file; done`)
+}
+
+// duringRotation takes snapshots for as long as the key for Secrets is being rotated, and then reads them all.
+func (b backups) duringRotation() {
+	rotation := b.Begin("sh", "-c", "bootstrap secrets rotate-key; status=$?; touch /run/rotated; exit $status")
+	files := strings.Fields(b.Sh(`save() { bootstrap snapshot save /var/rotation --recipient ` + b.recipient + `; }
+until [ -e /run/rotated ]; do save; sleep 4; done; save`))
+	b.Must(rotation().Err())
+	for _, file := range files {
+		b.Run("bootstrap", "snapshot", "verify", file, "--identity", snapshotKey)
+	}
+	verifySnapshot(b.t, b.Cluster, "/var/rotation")
+	b.t.Logf("each of %d snapshots has the keys of its own Secrets", len(files))
 }
 
 func ofKind(kind string, all []savedSnapshot) []savedSnapshot {
