@@ -25,7 +25,7 @@ func snapshotCommand(ctx context.Context) *cobra.Command {
 			defer cancel()
 			node := snapshot.Node{As: component.Checkpointer}
 			if request.Keep {
-				saved, err := node.Keep(ctx, request.Order)
+				saved, err := node.Keep(ctx, request.Order, request.Spare)
 				if err != nil {
 					return err
 				}

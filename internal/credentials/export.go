@@ -21,6 +21,9 @@ func Export(root layout.Root, node nodestate.Node) (map[string][]byte, error) {
 	if len(found.lost) > 0 {
 		return nil, fmt.Errorf("the keys on %s are not whole: %s", node.Name, found.lost[0])
 	}
+	if EncryptionIsRewound(root) {
+		return nil, fmt.Errorf("%s on %s is from before the last rotation, and cannot decrypt the Secrets\n  see how to mend it: bootstrap status", EncryptionFile, node.Name)
+	}
 	files := map[string][]byte{}
 	var errs []error
 	keep := func(name string) func([]byte, error) {
@@ -41,6 +44,6 @@ func Export(root layout.Root, node nodestate.Node) (map[string][]byte, error) {
 	}
 	keep("service-account.key")(pki.EncodeKey(signer))
 	keep("service-account.pub")(publicKeys(root.Path(serviceAccountPublic), signer))
-	keep("encryption.yaml")(parseFile(root.Path(layout.PKI, "encryption.yaml"), checkEncryption))
+	keep("encryption.yaml")(parseFile(root.Path(EncryptionFile), checkEncryption))
 	return files, errors.Join(errs...)
 }

@@ -24,6 +24,18 @@ func TestExportGivesBackTheAssets(t *testing.T) {
 	if len(files) != 11 {
 		t.Errorf("it gives %d files", len(files))
 	}
+	old := []byte("kind: EncryptionConfiguration\napiVersion: apiserver.config.k8s.io/v1\nresources: [{resources: [secrets], providers: [{secretbox: {keys: [{name: key1, secret: " +
+		strings.Repeat("A", 43) + "=}]}}]}]\n")
+	put(t, root.Path(EncryptionFile), old)
+	for range 3 {
+		must(0, AdvanceEncryption(root, must(Encryption(root)).Hash))
+		must(Export(root, node))
+	}
+	put(t, root.Path(EncryptionFile), old)
+	if _, err := Export(root, node); err == nil {
+		t.Error("a key from before the last rotation is passed on")
+	}
+	put(t, root.Path(EncryptionFile), must(os.ReadFile(root.Path(EncryptionSpare))))
 	put(t, root.Path(kubeletCA.key()), nil)
 	if _, err := Export(root, node); err == nil {
 		t.Error("a damaged key is passed on")

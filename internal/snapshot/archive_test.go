@@ -14,10 +14,12 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"filippo.io/age"
 
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/snapshotplan"
 )
 
 func must[T any](value T, err error) T {
@@ -69,7 +71,14 @@ func TestRoundTrip(t *testing.T) {
 		if _, err := gzip.NewReader(bytes.NewReader(archive)); (err == nil) != plain {
 			t.Errorf("plain is %t, and gzip says %v", plain, err)
 		}
-		got := must(Extract(bytes.NewReader(archive), []age.Identity{must(age.GenerateX25519Identity()), key}, dir))
+		identities := []age.Identity{must(age.GenerateX25519Identity()), key}
+		if plain {
+			if err := refused(t, bytes.NewReader(archive), key); !strings.Contains(err.Error(), "not encrypted") {
+				t.Errorf("a plain archive with a key: %v", err)
+			}
+			identities = nil
+		}
+		got := must(Extract(bytes.NewReader(archive), identities, dir))
 		if got.Format != 1 || len(got.Files) != 4 || !bytes.Equal(must(os.ReadFile(filepath.Join(dir, DatabaseFile))), db) {
 			t.Errorf("the database or the manifest differs: %+v", got)
 		}
@@ -78,7 +87,7 @@ func TestRoundTrip(t *testing.T) {
 				t.Errorf("%s differs, or is not private", name)
 			}
 		}
-		if _, err := Extract(bytes.NewReader(archive), []age.Identity{key}, dir); err == nil || len(must(os.ReadDir(dir))) != 3 {
+		if _, err := Extract(bytes.NewReader(archive), identities, dir); err == nil || len(must(os.ReadDir(dir))) != 3 {
 			t.Errorf("a directory in use: %v", err)
 		}
 	}
@@ -217,4 +226,17 @@ func TestRotationDuringSnapshot(t *testing.T) {
 		}
 	}
 	explore(nil)
+}
+
+func TestOutlived(t *testing.T) {
+	var names []snapshotplan.Name
+	for i, id := range []string{"00000000", "00000000", "ffffffff", "ffffffff", "ffffffff"} {
+		names = append(names, snapshotplan.Name{Cluster: "prod", ID: id, Time: time.Unix(int64(i), 0), Kind: snapshotplan.Upgrade, Node: "n1", Plain: true})
+	}
+	if got := outlived(names, []string{"/dir/" + names[0].String() + " on n1, /dir/other on n2"}); !slices.Equal(got, names[1:3]) {
+		t.Errorf("would delete %v", got)
+	}
+	if got := outlived(names[:2], nil); len(got) > 0 {
+		t.Errorf("would delete %v", got)
+	}
 }

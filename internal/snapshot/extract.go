@@ -40,7 +40,7 @@ const (
 
 // Extract unpacks an archive into dir, which must be empty or missing, and checks it to its last byte. That leaves
 // ConfigFile, tls/ as in an asset directory, and DatabaseFile. After an error, dir is as it was.
-// An archive that is not encrypted needs no identities.
+// An archive that is not encrypted is taken only if there are no identities.
 func Extract(r io.Reader, identities []age.Identity, dir string) (_ Manifest, err error) {
 	existing, err := os.ReadDir(dir)
 	missing := errors.Is(err, fs.ErrNotExist)
@@ -96,6 +96,9 @@ func decrypt(r io.Reader, identities []age.Identity) (io.Reader, error) {
 	buffered := bufio.NewReader(r)
 	start, _ := buffered.Peek(len(ageMagic))
 	switch {
+	case bytes.HasPrefix(start, []byte(gzipMagic)) && len(identities) > 0:
+		// Or it would pass with any key, and anybody who can write to a bucket could have made it.
+		return nil, errors.New("a key was given, but this file is not encrypted\n  if it is one that an upgrade left on a master, leave out --identity")
 	case bytes.HasPrefix(start, []byte(gzipMagic)):
 		return buffered, nil
 	case !strings.HasPrefix(ageMagic, string(start)):

@@ -5,18 +5,20 @@ import (
 	"errors"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/snapshotplan"
 )
 
-// keptUpgrades is how many snapshots Keep leaves on a node.
+// keptUpgrades is how many snapshots Keep leaves on a node, besides those that it must spare.
 const keptUpgrades = 3
 
 // Keep takes a snapshot that stays on the node, for a cluster that has no destination and so no key.
 // It is not encrypted. Only root can read it, as with the keys and the data that lie on the same disk.
-func (n Node) Keep(ctx context.Context, order Order) (snapshotplan.Saved, error) {
+func (n Node) Keep(ctx context.Context, order Order, spare []string) (snapshotplan.Saved, error) {
 	dir := n.Root.Path(layout.Snapshots)
 	var names []snapshotplan.Name
 	entries, _ := os.ReadDir(dir) // writing will meet the same error
@@ -37,9 +39,16 @@ func (n Node) Keep(ctx context.Context, order Order) (snapshotplan.Saved, error)
 	if saved.Size, err = durable.Create(n.Root.Path(saved.Location), archive); err != nil {
 		return snapshotplan.Saved{}, err
 	}
-	series := snapshotplan.Series{Cluster: name.Cluster, ID: name.ID, Kind: name.Kind}
-	for _, old := range series.Surplus(append(names, name), name, keptUpgrades) {
+	for _, old := range outlived(names, spare) {
 		err = errors.Join(err, durable.Remove(path.Join(dir, old.String())))
 	}
 	return saved, err
+}
+
+// outlived returns those of the earlier snapshots that a new one displaces. Their ID does not count, since a recovery changes it.
+func outlived(earlier []snapshotplan.Name, spare []string) []snapshotplan.Name {
+	sorted := slices.SortedFunc(slices.Values(earlier), snapshotplan.Compare)
+	return slices.DeleteFunc(sorted[:max(len(sorted)-(keptUpgrades-1), 0)], func(n snapshotplan.Name) bool {
+		return slices.ContainsFunc(spare, func(text string) bool { return strings.Contains(text, n.String()) })
+	})
 }

@@ -22,6 +22,8 @@ type Request struct {
 	Order
 	// Keep asks the checkpointer to leave the snapshot on its node, and to answer with a snapshotplan.Saved.
 	Keep bool `json:"keep,omitempty"`
+	// Spare holds texts that name the snapshots which Keep must not delete.
+	Spare []string `json:"spare,omitempty"`
 	// List asks the controller what the destination holds, in place of saving a snapshot there.
 	List bool `json:"list,omitempty"`
 	// Timeout ends the work even if nobody notices that the caller has gone.

@@ -9,11 +9,17 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/snapshot"
 	"keelson.dev/keelson/internal/snapshotplan"
 	"keelson.dev/keelson/internal/survey"
+	"keelson.dev/keelson/internal/upgrade"
 )
 
 // BeforeUpgrade takes the snapshot that an upgrade can return to: to snapshots.destination if there is one, and else
@@ -42,7 +48,14 @@ func (copies Copies) String() string {
 // Restore returns the command that restores the first, and says where to run it if that matters.
 func (copies Copies) Restore() string {
 	saved := copies[0]
-	command := "bootstrap recover --snapshot " + saved.Location
+	words := []string{"bootstrap", "recover", "--snapshot", saved.Location}
+	if saved.Endpoint != "" {
+		words = append(words, "--endpoint", saved.Endpoint)
+	}
+	if saved.Region != "" {
+		words = append(words, "--region", saved.Region)
+	}
+	command := shell.Quote(words...)
 	if !saved.Plain {
 		command += " --identity FILE"
 	}
@@ -59,12 +72,19 @@ func (c *Cluster) SaveOnMasters(ctx context.Context, kind snapshotplan.Kind) (Co
 	if err != nil {
 		return nil, err
 	}
+	request := c.request(ctx, kind)
+	if request.Keep = c.Settings == nil; request.Keep {
+		if request.Spare, err = c.waysBack(ctx); err != nil {
+			return nil, err
+		}
+	}
 	var copies Copies
 	var failures []error
 	for _, master := range masters {
-		request := c.request(ctx, kind)
-		request.Keep = c.Settings == nil
 		var saved snapshotplan.Saved
+		if c.Settings != nil {
+			saved.Endpoint, saved.Region = c.Settings.Endpoint, c.Settings.Region
+		}
 		err := c.tell(ctx, master, pods, request, &saved)
 		if err != nil {
 			failures = append(failures, err)
@@ -83,6 +103,24 @@ func (c *Cluster) SaveOnMasters(ctx context.Context, kind snapshotplan.Kind) (Co
 	}
 	c.report(ctx, copies[0])
 	return copies, nil
+}
+
+// waysBack returns where the snapshots are that upgrade names as the way back to each minor version.
+func (c *Cluster) waysBack(ctx context.Context) (places []string, _ error) {
+	err := c.api.Do(ctx, func(ctx context.Context, server kube.Server) error {
+		stored, err := server.CoreV1().ConfigMaps(component.Namespace).Get(ctx, upgrade.ConfigMapName, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		record, err := upgrade.Decode(stored.Data)
+		for _, taken := range record.Snapshots {
+			places = append(places, taken.Where)
+		}
+		return kube.Final(err)
+	})
+	return places, err
 }
 
 // ListOnMasters returns what the destination holds, oldest first: a bucket as one master sees it,

@@ -59,6 +59,9 @@ type Saved struct {
 	Location string `json:"location"`
 	OnNode   bool   `json:"onNode,omitempty"`
 	Size     int64  `json:"size"`
+	// Endpoint and Region are the configuration's, for a snapshot that the masters were asked to save to its bucket.
+	Endpoint string `json:"endpoint,omitempty"`
+	Region   string `json:"region,omitempty"`
 }
 
 // Where says in words where the snapshot is.

@@ -66,7 +66,7 @@ func ParseName(file string) (Name, bool) {
 	return name, err == nil && name.String() == file
 }
 
-// Series is the snapshots that one schedule, or one node's upgrades, have made.
+// Series is the snapshots that one schedule has made.
 type Series struct {
 	Cluster, ID string
 	Kind        Kind

@@ -20,6 +20,9 @@ import (
 // abandonedAfter is when an unfinished snapshot of any kind is surely no longer being written.
 const abandonedAfter = 24 * time.Hour
 
+// clockSkew is how far ahead of this machine a master's clock may be.
+const clockSkew = 10 * time.Minute
+
 // Store is one destination.
 type Store struct {
 	Files blob.Store
@@ -121,7 +124,7 @@ func Open(ctx context.Context, source blob.Location, options blob.Options) (io.R
 	if err != nil {
 		return nil, source, err
 	}
-	newest, err := newestOf(source, found)
+	newest, err := newestOf(source, found, time.Now())
 	if err != nil {
 		return nil, source, err
 	}
@@ -129,18 +132,29 @@ func Open(ctx context.Context, source blob.Location, options blob.Options) (io.R
 	return content, source.Join(newest.String()), err
 }
 
-// newestOf does not guess between clusters.
-func newestOf(source blob.Location, found []snapshotplan.Saved) (snapshotplan.Name, error) {
+// newestOf does not guess between clusters, nor whose clock is wrong. The snapshots are in order.
+func newestOf(source blob.Location, found []snapshotplan.Saved, now time.Time) (none snapshotplan.Name, _ error) {
+	// No master puts one that is not encrypted into a bucket.
+	found = slices.DeleteFunc(slices.Clone(found), func(s snapshotplan.Saved) bool { return s.Plain && source.Remote() })
+	if len(found) == 0 {
+		return none, fmt.Errorf("there is no snapshot at %s\n  see what a destination holds: bootstrap snapshot list DEST", source)
+	}
 	byCluster := map[string]string{}
 	for _, saved := range found {
 		byCluster[saved.Cluster+saved.ID] = saved.Location
 	}
-	switch len(byCluster) {
-	case 0:
-		return snapshotplan.Name{}, fmt.Errorf("there is no snapshot at %s\n  see what a destination holds: bootstrap snapshot list DEST", source)
-	case 1:
-		return found[len(found)-1].Name, nil
+	if len(byCluster) > 1 {
+		return none, fmt.Errorf("%s has snapshots of several clusters, or from before and after a recovery; these are the newest of each:\n  %s\n"+
+			"  name one, or move the other clusters' snapshots elsewhere", source, strings.Join(slices.Sorted(maps.Values(byCluster)), "\n  "))
 	}
-	return snapshotplan.Name{}, fmt.Errorf("%s has snapshots of several clusters, or from before and after a recovery; name one, such as the newest of each:\n  %s",
-		source, strings.Join(slices.Sorted(maps.Values(byCluster)), "\n  "))
+	newest := found[len(found)-1]
+	ahead := slices.IndexFunc(found, func(s snapshotplan.Saved) bool { return s.Time.Sub(now) > clockSkew })
+	if ahead < 0 {
+		return newest.Name, nil
+	}
+	text := fmt.Sprintf("%s is dated after this machine's time, %s, so a clock is or was wrong", newest.Location, now.UTC().Format(time.RFC3339))
+	if ahead > 0 {
+		text += "\n  the newest that is not: " + found[ahead-1].Location
+	}
+	return none, errors.New(text + "\n  name the one that you mean, set this machine's clock, or delete those with wrong dates")
 }
