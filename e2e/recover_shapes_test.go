@@ -1,0 +1,63 @@
+//go:build linux && lab
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"keelson.dev/keelson/e2e/cluster"
+	"keelson.dev/keelson/e2e/lab"
+	"keelson.dev/keelson/internal/layout"
+)
+
+// TestRecoverOnAnEtcdNode loses the only master of a cluster whose two etcds are on a node of their own.
+func TestRecoverOnAnEtcdNode(t *testing.T) {
+	beyondCore(t)
+	c := cluster.Blank(t, lab.Options{Hosts: 2})
+	c.RenderFrom("etcd: {placement: dedicated, events: true}")
+	c.Start()
+	c.Join(c.Invite("--role", "etcd"), "n2")
+	n2 := c.On("n2")
+	c.Eventually("etcd is on n2 alone", cluster.All(n2.VotersAre("n2"), n2.EventsVotersAre("n2")))
+	c.Apply(treasure)
+	c.Cut()
+
+	recoverWith(t, n2, recoverCommand("--from-data-dir"))
+	hasTreasureAndNothingLater(t, n2)
+	n2.Must(cluster.All(n2.VotersAre("n2"), n2.EventsVotersAre("n2"))(t.Context()))
+	n2.WriteEvent(cluster.EventsEtcdctl)
+	n2.WaitStatus()
+	mentions(t, n2.Warnings(), "n2 etcd: .*keeps its member")
+}
+
+// TestRecoverAnEarlierBuild restores data that names an image which this bootstrap cannot build.
+func TestRecoverAnEarlierBuild(t *testing.T) {
+	beyondCore(t)
+	earlier := os.Getenv("KEELSON_EARLIER")
+	if earlier == "" {
+		t.Skip("KEELSON_EARLIER does not name the bin directory of an earlier build")
+	}
+	c := cluster.Blank(t, lab.Options{Hosts: 2})
+	for _, name := range []string{"bootstrap", "baton", "checkpointer", "controller", "proxy"} {
+		program, err := os.ReadFile(filepath.Join(earlier, name))
+		c.Must(err)
+		c.Must(c.Host.WriteFile(t.Context(), "/opt/earlier/"+name, program, 0o755))
+	}
+	c.WriteFile("/root/cluster.yaml", cluster.Configuration())
+	c.Run("/opt/earlier/bootstrap", "render", "--asset-dir", cluster.Assets, "--config", "/root/cluster.yaml")
+	c.Run("/opt/earlier/bootstrap", "start", "--asset-dir", cluster.Assets)
+	c.Connect(layout.LocalAPI)
+	c.Join(c.Invite(), "n2")
+	c.Apply(treasure)
+	c.Run(cluster.Etcdctl("snapshot", "save", "/root/etcd.db")...)
+	c.Apply(later)
+
+	report, progress := recoverWith(t, c, recoverCommand("--snapshot", "/root/etcd.db"))
+	mentions(t, progress, "whose image this bootstrap cannot build")
+	hasTreasureAndNothingLater(t, c)
+	t.Logf("the worker's join took %s", c.On("n2").Expect(0, "sh", "-c", report.Others[0].Command+" --timeout 100s").Took)
+	c.WaitMasters("n1")
+	same(t, "the builds that the DaemonSets name", c.Sh(`kubectl -n kube-system get daemonsets -o yaml | grep -oP '(localhost/keelson:|keelson/bin/)\K[^\s"]+' | sort -u | wc -l`), "1")
+}
