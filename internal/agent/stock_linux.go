@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/internal/collect"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/nodeimage"
@@ -39,6 +40,9 @@ func stock(ctx context.Context, options Options, programs, build string, images 
 		if err := errors.Join(syscall.Chroot(options.HostRoot), os.Chdir("/")); err != nil {
 			return fmt.Errorf("enter %s: %w", options.HostRoot, err)
 		}
+	}
+	if err := collect.Hold(""); err != nil {
+		return err
 	}
 	runtime, err := cri.Dial(options.RuntimeEndpoint)
 	if err != nil {
