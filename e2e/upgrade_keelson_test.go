@@ -11,17 +11,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
 	"keelson.dev/keelson/internal/layout"
 )
 
-const (
-	longUpgrade      = 5 * time.Minute
-	earlierBootstrap = "/opt/earlier/bootstrap"
-)
+const earlierBootstrap = "/opt/earlier/bootstrap"
 
 // installEarlier gives every host another build: that in KEELSON_EARLIER, or else this one with another version in
 // the place where the linker put it.

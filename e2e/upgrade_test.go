@@ -10,12 +10,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/version"
 
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
 )
+
+// longUpgrade is enough for five rollouts on three masters, each of which proves a revision on one after another.
+const longUpgrade = 9 * time.Minute
 
 // operator is a host that is no member of the cluster, and has only a kubeconfig.
 type operator struct {
@@ -26,6 +30,7 @@ type operator struct {
 func operatorOf(t *testing.T, c *cluster.Cluster, host string) operator {
 	t.Helper()
 	o := operator{c.On(host), t}
+	o.CommandLimit = longUpgrade + time.Minute
 	o.WriteFile("/root/kubeconfig", c.Run("cat", cluster.Assets+"/auth/kubeconfig"))
 	return o
 }
@@ -36,7 +41,7 @@ func (o operator) command(args ...string) []string {
 
 func (o operator) upgrade(status int, args ...string) cluster.Result {
 	o.t.Helper()
-	result := o.Expect(status, o.command(append([]string{"upgrade", "--timeout", "5m40s"}, args...)...)...)
+	result := o.Expect(status, o.command(append([]string{"upgrade", "--timeout", longUpgrade.String()}, args...)...)...)
 	o.t.Log(result)
 	return result
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -37,6 +38,8 @@ type Cluster struct {
 	Host *lab.Host
 	// Clients are the administrator's, from Start or Connect on. They connect from inside Host.
 	Clients
+	// CommandLimit, if set, is how long a command may run. It is for one that rolls out many components.
+	CommandLimit time.Duration
 
 	t T
 	*state

@@ -171,7 +171,7 @@ func (f upgradeFlags) waysOn(state upgrade.State) string {
 
 func printUpgrade(out, remarks io.Writer, subject string, plan *change.Upgrade) {
 	if len(plan.Steps) > 0 {
-		fmt.Fprintf(out, "%s %s to %s\n", subject, plan.From, plan.To)
+		fmt.Fprintln(out, subject, strings.Join(slices.Compact([]string{plan.From, plan.To}), " to "))
 	}
 	for i, step := range plan.Steps {
 		if step.Irreversible {
