@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,13 +77,21 @@ func TestExternalEtcd(t *testing.T) {
 	mentions(t, c.Run("bootstrap", "certs", "check"), urlOf(outside, layout.EtcdClientPort)+` +external etcd [^\n]*nobody`, `apiserver-etcd-client.crt +external etcd [^\n]*nobody`)
 	same(t, "etcd's DaemonSet", kubeSystem(c, "get", "daemonset", "etcd", "--ignore-not-found"), "")
 	same(t, "etcd's directory, which the checkpointer's mount creates", c.Run("ls", "-A", layout.EtcdData), "")
+	// A rotation of the key reads this etcd too. Its waits overlap with the join, and with the power cut.
+	rotate, old := []string{"bootstrap", "secrets", "rotate-key"}, secretsKey(c)
+	c.Interrupt(cluster.Interruption{Command: rotate, Step: func(cluster.Step) bool { return true }, After: 3 * time.Second})
 	c.JoinMasters("n2")
+	c.Interrupt(cluster.Interruption{Command: rotate, Step: func(s cluster.Step) bool { return s.Number >= 2 }, After: 5 * time.Second})
 
 	writer := c.On("n2").StartWriter()
 	c.CutTogether("n1", "n2", "n3")
 	c.BootTogether("n1", "n2", "n3")
 	c.NewDeploymentGetsPod(cluster.Ready)
 	c.WaitStatus()
+	mentions(t, c.Run(append(rotate, "-o", "json")...), `"resumed": true`, `"rewritten": [1-9]`)
+	if key := secretsKey(c.On("n2")); key != secretsKey(c) || strings.Contains(key, old) {
+		t.Fatalf("the masters' keys differ, or the old one is still there")
+	}
 	writer.Finish()
 }
 
