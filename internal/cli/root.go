@@ -67,6 +67,9 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(renderCommand(), configCommand(), statusCommand(), applyCommand(), bundleCommand(), versionCommand())
 	root.AddCommand(tokenCommand(), nodeCommand(), kubeconfigCommand(), haproxyCommand())
+	root.AddCommand(upgradeCommand())
+	root.AddCommand(snapshotCommand())
+	root.AddCommand(etcdCommand(), ejectCommand())
 	root.AddCommand(nodeCommands()...)
 	root.AddCommand(certsCommand(), secretsCommand())
 	return root

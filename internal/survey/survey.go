@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/proof"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -95,6 +96,15 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 	})
 	reads.Go(func() error { return s.readMembership(ctx, &c) })
 	reads.Go(func() error {
+		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, upgrade.ConfigMapName, metav1.GetOptions{}); err == nil {
+			record, _ := upgrade.Decode(stored.Data) // upgrade and apply explain one that cannot be read
+			c.Upgrade = record.State
+		}
+		_, err := core.ConfigMaps(component.Namespace).Get(ctx, status.EjectConfigMap, metav1.GetOptions{})
+		c.Ejecting = err == nil
+		return nil
+	})
+	reads.Go(func() error {
 		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
 			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
 		}
@@ -105,6 +115,7 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
 			if err == nil {
 				c.DNS = s.readDNS(ctx, cfg)
+				c.Snapshots = s.readSnapshots(ctx, cfg)
 				c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
 				c.ShapeKnown = true
 				return nil
