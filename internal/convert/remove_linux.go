@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/collect"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kube"
@@ -32,7 +33,8 @@ import (
 // own lists what goes from Keelson's directory. Anything else there, such as a snapshot or data that was moved aside, is the operator's.
 var own = []string{
 	layout.State, layout.Records, layout.BatonDir(""), collect.Dir,
-	layout.Lib + "/trial-images", layout.Lib + "/unsynced", layout.Lib + "/delivery", layout.Lib + "/sandbox-image.json", layout.Lib + "/sandbox-image.json.spare",
+	layout.Lib + "/trial-images", layout.Lib + "/unsynced", layout.Lib + "/delivery", layout.Lib + "/downloads",
+	layout.Lib + "/sandbox-image.json", layout.Lib + "/sandbox-image.json.spare",
 }
 
 // strangers returns what stays in Keelson's directory.
@@ -105,7 +107,8 @@ func removeFiles(root layout.Root) error {
 		return err
 	}
 	for _, name := range slices.Concat(own, []string{
-		layout.InactiveManifests, layout.CheckpointSecrets, layout.CheckpointConfigMaps, layout.Credentials(""), layout.NodeKey, layout.Run,
+		layout.InactiveManifests, layout.CheckpointSecrets, layout.CheckpointConfigMaps, layout.Credentials(""), layout.Run,
+		layout.NodeKey, credentials.EncryptionSpare,
 	}) {
 		errs = append(errs, removeTree(root.Path(name)))
 	}

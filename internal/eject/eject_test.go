@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -71,6 +72,9 @@ func TestEachShapeOfNodeGetsItsPodsAndItsServer(t *testing.T) {
 	}
 	if got := clusterOf(&config.Cluster{}, c, record{}, convert.Preview{}).EtcdServers; fmt.Sprint(got) != "[192.0.2.2:2379]" {
 		t.Errorf("kubeadm is told of the etcd at %q", got)
+	}
+	if c.Upgrade.Move = (&upgrade.Move{To: "v1.37.2"}); !strings.Contains(fmt.Sprint(refuse(c)), "upgrade --to v1.37.2") {
+		t.Errorf("during an upgrade: %v", refuse(c))
 	}
 	if c.Events = true; !strings.Contains(fmt.Sprint(refuse(c)), "etcd.events") {
 		t.Errorf("with an etcd for Events: %v", refuse(c))

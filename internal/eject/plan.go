@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/survey"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -164,7 +165,14 @@ func refuse(c status.Cluster) error {
 		return errors.New("cannot eject: kubeadm has no place for the etcd for Events\n" +
 			"  set etcd.events to false, which sends new Events to the main etcd, and run: bootstrap apply --config FILE")
 	}
-	if judged := status.Of(c); !judged.Healthy {
+	judged := status.Of(c)
+	for _, warning := range judged.Warnings {
+		// Nothing could finish these afterwards.
+		if warning.Remedy == "bootstrap secrets rotate-key" || slices.ContainsFunc(c.Upgrade.Unfinished(), func(u upgrade.Unfinished) bool { return u.Message == warning.Message }) {
+			return fmt.Errorf("cannot eject: %s", warning)
+		}
+	}
+	if !judged.Healthy {
 		return fmt.Errorf("cannot eject a cluster that is not healthy, since every node has to take part\n  %s\n  for the rest, run: bootstrap status",
 			strings.ReplaceAll(judged.Problems[0].String(), "\n", "\n  "))
 	}
