@@ -1,6 +1,8 @@
 package selfhost
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,7 +73,10 @@ func exists(path string) bool {
 // sweep removes what every recovery but the journal's has prepared, and all of it once that is done.
 func sweep() error {
 	var kept []string
-	if j, err := journalFile.Read(); err == nil && !j.Done {
+	switch j, err := journalFile.Read(); {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return nil // any of it may be needed
+	case err == nil && !j.Done:
 		kept = []string{j.material(), j.stage()}
 	}
 	stages, _ := filepath.Glob(filepath.Join(layout.EtcdData, stagePrefix+"*"))

@@ -61,6 +61,8 @@ func Rebuild(ctx context.Context, options RebuildOptions) (_ Rebuilt, err error)
 	result := Rebuilt{Dir: dir, Name: cfg.Name, KubernetesVersion: cfg.KubernetesVersion, Warnings: cluster.Drift(cfg, m.etcdFingerprint()), DryRun: options.DryRun}
 	if options.Open != nil {
 		result.Database = filepath.Join(dir, snapshot.DatabaseFile)
+	} else if len(options.Etcd.Servers) == 0 && options.AssetDir != "" {
+		result.Warnings = append(result.Warnings, "the API cannot show whether the encryption key in "+m.keysFrom+" is still the cluster's; with --etcd-servers that is checked")
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
 		return result, sameCluster(m, dir)
