@@ -70,14 +70,31 @@ func TestUpgradeKeelson(t *testing.T) {
 	}
 	mentions(t, o.upgrade(1, "--pin", "etcd=3.7.1-0").Stderr, "bootstrap upgrade --keelson")
 
+	only := func(build string, hosts ...string) {
+		for _, host := range hosts {
+			c.Eventually("only "+build+" runs on "+host, func(context.Context) error {
+				if running := builds(c.On(host)); running != build {
+					return fmt.Errorf("these run:\n%s", running)
+				}
+				return nil
+			})
+		}
+	}
+
+	t.Log("the power fails while the image is loaded and not yet synced")
+	const unsynced = layout.Lib + "/unsynced/images.json"
+	o.cutWhen("n1 loads the image", c.Succeeds("timeout 5 sh -c 'until [ -e "+unsynced+" ]; do sleep .05; done'; "+
+		"while [ -e "+unsynced+" ] && ! ctr -n k8s.io images ls -q | grep "+current+"; do sleep .05; done"), "--keelson")
+	t.Logf("the node's record of unsynced images: %s", c.Try("cat", unsynced).Output())
+
 	t.Log("a change that has begun can be taken back")
 	o.Interrupt(cluster.Interruption{
 		Command: o.command("upgrade", "--keelson"),
-		Step:    func(s cluster.Step) bool { return strings.HasPrefix(s.Title, "Take checkpointer") },
+		Step:    func(s cluster.Step) bool { return strings.HasPrefix(s.Title, "Take keelson-proxy") },
 	})
-	mentions(t, builds(c), current)
+	mentions(t, builds(c.On("n2")), current)
 	o.upgrade(0, "--keelson", "--undo")
-	c.Eventually("only the earlier build runs", c.Succeeds(`[ "$(/proc/$(pgrep -x controller)/exe --version)" = `+earlier+" ]"))
+	only(earlier, "n1", "n2")
 
 	t.Log("the power fails halfway, and apply leaves each component with its build")
 	o.cutWhen("the proxy is told to move", c.Succeeds(batonOf("keelson-proxy")+" | grep "+current), "--keelson")
@@ -92,14 +109,7 @@ func TestUpgradeKeelson(t *testing.T) {
 
 	t.Log("a machine that has only the earlier bootstrap gets this build from the controller")
 	join("n3")
-	for _, host := range c.Lab.Hosts() {
-		c.Eventually("only this build runs on "+host.Name(), func(context.Context) error {
-			if running := builds(c.On(host.Name())); running != current {
-				return fmt.Errorf("these run:\n%s", running)
-			}
-			return nil
-		})
-	}
+	only(current, "n1", "n2", "n3")
 	same(t, "the couriers that are left", c.Kubectl("-n", "kube-system", "get", "pods", "-l", "k8s-app=keelson-courier", "-o", "name"), "")
 	c.WaitHealthy()
 	writer.Finish()

@@ -73,6 +73,12 @@ func nodeOf(cluster status.Cluster, name string, rebuilding bool) upgrade.Node {
 	}
 	info := node.Status.NodeInfo
 	observed := upgrade.Node{Name: name, Kubelet: info.KubeletVersion, Architecture: info.Architecture}
+	// A kubelet lists its fifty largest images.
+	if count := len(node.Status.Images); count > 0 && count < 50 {
+		for _, image := range nodeImagesOf(node) {
+			observed.Builds = append(observed.Builds, config.Tag(image))
+		}
+	}
 	// One that joined in the middle of a change of build may have no checkpointer until it gets the programs.
 	if err := cluster.Answers[name].Err; err != nil && (!rebuilding || cluster.IsOff(name)) {
 		observed.Silence = err.Error()

@@ -166,19 +166,28 @@ func (u *upgrader) onEach(nodes []corev1.Node, parallel int, work func(*corev1.N
 	return errors.Join(errs...)
 }
 
-// addressOf chooses an image that the node has: that of a checkpointer which runs there, best of this build,
-// or else a node image that the kubelet lists, or else that of the given build.
+// addressOf chooses an image that the node has: that of a checkpointer which runs there, or else a node image that the
+// kubelet lists, or else that of the given build. One of this build that nothing runs comes last: it may be from a
+// delivery that a power cut ended, and then goes together with every pod that uses it.
 func addressOf(cluster status.Cluster, node *corev1.Node, build string) courier.Address {
-	var images []string
+	var running []string
 	for _, pod := range cluster.Pods {
 		if main := checkpoint.MainContainer(component.Checkpointer, &pod.Spec); main != nil && pod.Spec.NodeName == node.Name && pod.Status.Phase == corev1.PodRunning {
-			images = append(images, main.Image)
+			running = append(running, main.Image)
 		}
 	}
+	ours, listed := func(image string) bool { return image == version.Image() }, nodeImagesOf(node)
+	var images []string
+	if slices.ContainsFunc(running, ours) {
+		images = []string{version.Image()}
+	}
+	images = slices.Concat(images, running, slices.DeleteFunc(slices.Clone(listed), ours), listed, []string{version.Repository + ":" + build})
+	return courier.Address{Node: node.Name, Architecture: node.Status.NodeInfo.Architecture, Image: images[0]}
+}
+
+func nodeImagesOf(node *corev1.Node) (images []string) {
 	for _, image := range node.Status.Images {
 		images = append(images, slices.DeleteFunc(slices.Clone(image.Names), func(name string) bool { return !strings.HasPrefix(name, version.Repository+":") })...)
 	}
-	images = append(images, version.Repository+":"+build)
-	best := slices.IndexFunc(images[:len(images)-1], func(image string) bool { return image == version.Image() })
-	return courier.Address{Node: node.Name, Architecture: node.Status.NodeInfo.Architecture, Image: images[max(best, 0)]}
+	return images
 }

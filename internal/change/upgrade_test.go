@@ -98,3 +98,23 @@ func TestEachComponentKeepsItsBuild(t *testing.T) {
 		}
 	}
 }
+
+func TestACourierAvoidsAnImageThatMayBeHalfDelivered(t *testing.T) {
+	const earlier = version.Repository + ":b0"
+	node := &corev1.Node{Status: corev1.NodeStatus{Images: []corev1.ContainerImage{{Names: []string{version.Image()}}, {Names: []string{earlier}}}}}
+	checkpointer := func(image string) corev1.Pod {
+		return corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "checkpointer", Image: image}}}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+	}
+	for i, test := range []struct {
+		pods []corev1.Pod
+		want string
+	}{
+		{nil, earlier},
+		{[]corev1.Pod{checkpointer(earlier)}, earlier},
+		{[]corev1.Pod{checkpointer(earlier), checkpointer(version.Image())}, version.Image()},
+	} {
+		if got := addressOf(status.Cluster{Pods: test.pods}, node, "other").Image; got != test.want {
+			t.Errorf("row %d: %s", i, got)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 
+	"keelson.dev/keelson/internal/collect"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodeimage"
@@ -21,9 +22,10 @@ const arrivals = layout.Lib + "/delivery"
 // The scripts take a file and its SHA-256. No file is run, or given its name, before it has been checked.
 const (
 	checkScript = `if echo "$2  $1" | sha256sum -c >/dev/null 2>&1; then echo yes; else echo no; fi`
-	// installedScript also takes the runtime's socket and the image.
-	installedScript = `if ctr --address "$3" --namespace k8s.io images list --quiet "name==$4" | read -r _; then ` + checkScript + `; else echo no; fi`
-	receiveScript   = `umask 077; mkdir -p "${1%/*}"; trap 'rm -f "$1.part"' EXIT
+	// installedScript also takes the runtime's socket and the image. It first keeps what it may find from the collector.
+	installedScript = `mkdir -p ` + collect.Dir + `; touch ` + collect.HoldFile + `
+if ctr --address "$3" --namespace k8s.io images list --quiet "name==$4" | read -r _; then ` + checkScript + `; else echo no; fi`
+	receiveScript = `umask 077; mkdir -p "${1%/*}"; trap 'rm -f "$1.part"' EXIT
 cat >"$1.part"; echo "$2  $1.part" | sha256sum -c >&2; chmod 700 "$1.part"; mv -f "$1.part" "$1"; echo done`
 )
 

@@ -49,6 +49,18 @@ func Ensure(ctx context.Context, client *cri.Client, programs Programs, upstream
 	return ensure(ctx, client, image, upstreamImages, progress)
 }
 
+// Acquit takes images that have since been seen to work off the record of an interrupted Ensure, which may be months old.
+// On a node that serves, the next one would otherwise remove them together with their pods.
+func Acquit(root layout.Root, images []string) error {
+	in := installer{root: root}
+	record, err := in.readRecord()
+	if err != nil || len(record.Images) == 0 {
+		return err
+	}
+	record.Images = slices.DeleteFunc(record.Images, func(image string) bool { return slices.Contains(images, image) })
+	return in.record().Write(record)
+}
+
 // Pull is Ensure for a node that has its node image.
 func Pull(ctx context.Context, client *cri.Client, images []string) error {
 	_, err := ensure(ctx, client, nil, images, nil)

@@ -166,3 +166,19 @@ func TestEnsureSurvivesAPowerCut(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnImageThatHasComeIntoUseIsNotDiscarded(t *testing.T) {
+	runtime := &fakeRuntime{images: map[string]cri.Image{}}
+	in := installer{root: layout.Root(t.TempDir()), runtime: runtime, store: runtime, boot: "1", progress: func(string) {}}
+	in.sync = func(string) error { return errors.New("interrupted") }
+	if _, err := in.ensure(t.Context(), nil, []string{"etcd", "unused"}); err == nil {
+		t.Fatal("the pull was not interrupted")
+	}
+	in.boot, in.sync = "2", func(string) error { return nil }
+	if err := Acquit(in.root, []string{"etcd"}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := in.ensure(t.Context(), nil, nil); err != nil || len(runtime.images) != 1 || runtime.images["etcd"].ID == "" {
+		t.Errorf("%v, %+v", err, runtime.images)
+	}
+}

@@ -61,6 +61,9 @@ func ToBuild(c Cluster, d Delivery) Plan {
 	}
 	p.refuseSilence(c, order)
 	for _, node := range c.Nodes {
+		if d.Undo && node.Builds != nil && !slices.Contains(node.Builds, rebuild.To) {
+			p.refuse("node %[1]s does not have Keelson %[2]s, as when it joined after the change began; go on instead, or first run: bootstrap node remove %[1]s", node.Name, rebuild.To)
+		}
 		if !d.Undo && !slices.Contains(d.Architectures, node.Architecture) {
 			p.refuse("node %s is %s, and there are no programs of Keelson %s for that; name their directory with --programs", node.Name, cmp.Or(node.Architecture, "of an unknown architecture"), d.Build)
 		}

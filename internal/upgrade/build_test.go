@@ -60,3 +60,10 @@ func TestABuildLeavesTheWindowOpen(t *testing.T) {
 	w.finish(Request{To: old})
 	w.isAt(old)
 }
+
+func TestUndoNeedsTheEarlierBuildOnEveryNode(t *testing.T) {
+	w := newWorld(t, old)
+	w.run(ToBuild(w.Cluster, delivery), 6)
+	w.Nodes[0].Builds, w.Nodes[1].Builds = []string{build, "b2"}, []string{"b2"}
+	says(t, ToBuild(w.Cluster, Delivery{Undo: true}).Refusals, "node w1 does not have Keelson b1", "!n1")
+}

@@ -93,6 +93,8 @@ type Node struct {
 	Name, Kubelet, Architecture string
 	// Silence says why the node does not answer, if it does not.
 	Silence string
+	// Builds lists those whose image it has, or is nil if that is unknown.
+	Builds []string
 	// Runs lists the components that may have a pod there.
 	Runs []string
 }

@@ -57,11 +57,22 @@ type Plan struct {
 }
 
 func newPlan(c Cluster, from, to string) Plan {
-	data := c.Record.Move.Window()
-	if data == "" {
-		data = minorName(minorOf(c.Kubernetes))
+	return Plan{From: from, To: to, Steps: []Step{}, Refusals: []string{}, Notes: []string{}, Lagging: []Kubelet{}, Data: minorName(c.data())}
+}
+
+// data returns the latest minor version as which an API server may have stored something.
+func (c Cluster) data() int {
+	minor := minorOf(c.Record.Move.Window())
+	if minor == 0 {
+		return minorOf(c.Kubernetes)
 	}
-	return Plan{From: from, To: to, Steps: []Step{}, Refusals: []string{}, Notes: []string{}, Lagging: []Kubelet{}, Data: data}
+	for _, template := range c.History {
+		minor = max(minor, template.acts())
+	}
+	for _, server := range c.Components[apiServer].Copies {
+		minor = max(minor, server.acts())
+	}
+	return minor
 }
 
 // Irreversible reports whether any step is.

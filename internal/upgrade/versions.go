@@ -137,11 +137,7 @@ func (m *mover) checkUp(now, window int) {
 
 // checkDown allows the way down only if no API server can have stored anything as the later version.
 func (m *mover) checkDown(goal, now, window int) {
-	settings := slices.Clone(m.c.History)
-	for _, server := range m.running[apiServer] {
-		settings = append(settings, server.Setting)
-	}
-	if goal == window && !slices.ContainsFunc(settings, func(s Setting) bool { return s.acts() > goal }) {
+	if goal == window && m.c.data() == goal {
 		return
 	}
 	text := fmt.Sprintf("cannot go down from %s to %s: an API server may have run as %s, and stored what %s cannot read", m.kubernetes, m.To, minorName(now), minorName(goal))

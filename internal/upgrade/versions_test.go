@@ -89,6 +89,7 @@ func TestTheWindow(t *testing.T) {
 	w = held()
 	w.History = append(w.History, Setting{Version: next})
 	says(t, w.plan(Request{To: old}).Refusals, "may have run as 1.37")
+	says(t, w.plan(Request{To: next}).Data, "1.37")
 }
 
 func TestRefusals(t *testing.T) {
