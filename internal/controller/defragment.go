@@ -14,8 +14,10 @@ import (
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/defrag"
 	"keelson.dev/keelson/internal/etcd"
+	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/turn"
+	"keelson.dev/keelson/internal/version"
 )
 
 const (
@@ -132,6 +134,12 @@ func (d *defragmenter) calm(ctx context.Context, node *corev1.Node, servers []ro
 		if name.OnBootPath() && name != component.Checkpointer && name != component.Proxy &&
 			(s.ObservedGeneration < set.Generation || s.NumberReady < s.DesiredNumberScheduled || s.UpdatedNumberScheduled < s.DesiredNumberScheduled) {
 			return fmt.Errorf("the DaemonSet %s is not ready everywhere", name)
+		}
+		// The controller is the first to get a new build, and an earlier baton would take the pause for a hang.
+		if name.IsEtcd() && !slices.ContainsFunc(set.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.HostPath != nil && v.HostPath.Path == layout.BatonDir(version.Version)
+		}) {
+			return fmt.Errorf("%s has the baton of another build", name)
 		}
 	}
 	return nil
