@@ -40,6 +40,20 @@ func TestKeys(t *testing.T) {
 	t.Run("interrupted rotation", func(t *testing.T) { interruptedRotation(t, shared.Use(t)) })
 }
 
+// TestKeysOfOneMaster restarts the only kubelet through which the command can see, and has the rotation find what it refuses.
+func TestKeysOfOneMaster(t *testing.T) {
+	beyondCore(t)
+	c := cluster.Up(t)
+	caller, rotate := c.StartCaller(), []string{"bootstrap", "secrets", "rotate-key", "--dry-run"}
+	mentions(t, c.Run("bootstrap", "certs", "renew"), "n1 has .* new certificates")
+	mentions(t, c.Run(rotate...), "would rotate the key on n1")
+	c.Run("sed", "-i", `s/\[secrets\]/[secrets, configmaps]/`, encryptionFile)
+	mentions(t, c.Expect(1, rotate...).Stderr, "other resources share the key")
+	if calls := caller.Finish(); len(calls.Failures)+calls.Retried > 0 {
+		c.Miss("%v", calls)
+	}
+}
+
 func deskCommand(args ...string) []string {
 	return append(append([]string{"bootstrap"}, args...), "--kubeconfig", deskKubeconfig)
 }

@@ -157,7 +157,7 @@ func interruptedRotation(t *testing.T, c *cluster.Cluster) {
 
 	rotation := desk.Expect(0, rotate...)
 	t.Logf("%v", rotation)
-	mentions(t, rotation.Stdout, "Finished the rotation that an earlier run began", "gone from n1, n2, n3")
+	mentions(t, rotation.Stdout, "Finished the rotation that an earlier run began", "gone from encryption.yaml on n1, n2, n3")
 	keyIsRotated(t, c, old, rotation.Output(), "n1", "n2", "n3")
 	if !strings.Contains(keys, secretsKey(c)) {
 		t.Fatalf("the last run made another key")

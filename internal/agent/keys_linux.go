@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 
+	"keelson.dev/keelson/internal/board"
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/kube"
@@ -69,6 +71,10 @@ func (a *agent) answer(ctx context.Context, request inspect.KeysRequest) (reply 
 
 // renew leaves the kubelet's restart to the checkpointer's loop, since that ends the connection to whoever asked.
 func (a *agent) renew(ctx context.Context, node nodestate.Node) error {
+	// Its kubeconfigs would be pointed at the proxy again, which is about to go.
+	if board.Of(a.root, component.Checkpointer).IsAside() {
+		return errors.New("it is being ejected, and its certificates are kubeadm's to renew\n  to finish that, run: bootstrap eject")
+	}
 	if node.IsServer() {
 		_, err := credentials.Renew(a.root, node, time.Now())
 		return err

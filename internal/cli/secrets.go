@@ -28,7 +28,7 @@ func rotateKeyCommand() *cobra.Command {
 
 Nothing is restarted, and every Secret is readable throughout. It takes two or three minutes, since an API server
 reads its keys once a minute. If it is interrupted, run it again: that finishes the same rotation.
-It is refused while a server is down, joining or leaving.`,
+It is refused while a server or its etcd member is down, joining or leaving.`,
 		Args: cobra.NoArgs,
 	}
 	output, dryRun := outputFlag(command), harmlessChangeFlags(command)
@@ -39,6 +39,11 @@ It is refused while a server is down, joining or leaving.`,
 		} else if rotation.Done {
 			printNotes(command.ErrOrStderr(), []string{
 				"earlier snapshots and the asset directory lack the new key; take a snapshot now, or keep a copy of a master's " + credentials.EncryptionFile,
+			})
+		}
+		if len(rotation.Copies) > 0 {
+			printNotes(command.ErrOrStderr(), []string{
+				"these hold earlier keys and are not encrypted; delete them when you no longer need them:\n  " + strings.Join(rotation.Copies, "\n  "),
 			})
 		}
 		if output.isJSON() {
@@ -63,7 +68,7 @@ func printRotation(out io.Writer, rotation keyops.Rotation) error {
 		text.WriteString("Finished the rotation that an earlier run began.\n")
 		fallthrough
 	default:
-		fmt.Fprintf(&text, "Every Secret is encrypted with the key %s, and the old key is gone from %s.\n", rotation.Key, servers)
+		fmt.Fprintf(&text, "Every Secret is encrypted with the key %s, and the old key is gone from encryption.yaml on %s.\n", rotation.Key, servers)
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

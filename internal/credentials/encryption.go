@@ -18,8 +18,8 @@ const (
 	EncryptionFile = encryptionFile
 	// EncryptionSpare exists once the key has been rotated, since the asset directory then has no copy.
 	EncryptionSpare = EncryptionFile + ".spare"
-	// rotationFile outlasts the loss of both.
-	rotationFile = layout.State + "/encryption.json"
+	// RotationFile outlasts the loss of both.
+	RotationFile = layout.State + "/encryption.json"
 
 	encryptionFormat  = "keelson.dev/sealed-encryption/v1"
 	restoreEncryption = "copy it from another server, or recover from a snapshot taken since the last rotation"
@@ -31,7 +31,7 @@ type rotation struct {
 }
 
 func rotationOf(root layout.Root) nodestate.File[rotation] {
-	return nodestate.File[rotation](root.Path(rotationFile))
+	return nodestate.File[rotation](root.Path(RotationFile))
 }
 
 // outdated reports whether the node has had a later version of the file.

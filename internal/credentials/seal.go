@@ -175,7 +175,7 @@ func Wipe(root layout.Root, node nodestate.Node) error {
 	}
 	defer unlock()
 	ownEtcd := exists(root.Path(etcdCA.key()))
-	paths := []string{EncryptionSpare, rotationFile, rotationFile + ".spare"}
+	paths := []string{EncryptionSpare, RotationFile, RotationFile + ".spare"}
 	for _, l := range leaves(node) {
 		// An external etcd may run on this host, with files of the same names.
 		foreign := !ownEtcd && strings.HasPrefix(l.path, etcdDir+"/")

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/netip"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -63,8 +64,12 @@ func (n Node) Key(ctx context.Context, values nodestate.Node) (s keyring.Server)
 		return keyring.Server{Obstacle: err.Error()}
 	}
 	if credentials.EncryptionIsRewound(n.Root) {
-		return keyring.Server{Obstacle: "its file is from before the last rotation; mend that on the node", Remedy: shell.Quote("cp", credentials.EncryptionSpare, credentials.EncryptionFile)}
+		return keyring.Server{Obstacle: rewound.Message, Remedy: rewound.Remedy}
 	}
+	if err := n.memberIsCurrent(ctx, values); err != nil {
+		s.Behind = err.Error()
+	}
+	s.Copies = n.keyCopies()
 	if s.NoAPI = !values.Runs(component.APIServer); s.NoAPI {
 		return s
 	}
@@ -80,6 +85,36 @@ func (n Node) Key(ctx context.Context, values nodestate.Node) (s keyring.Server)
 		s.Unknown = err.Error()
 	}
 	return s
+}
+
+// rewound leaves the choice to the operator, since the node cannot tell which time etcd's data is of.
+var rewound = Hazard{
+	Message: fmt.Sprintf("%s is from before the last rotation, and lacks its key; if etcd was restored to that time too, delete %s and %s* on the node, and otherwise run this there",
+		credentials.EncryptionFile, credentials.EncryptionSpare, credentials.RotationFile),
+	Remedy: shell.Quote("cp", "-b", credentials.EncryptionSpare, credentials.EncryptionFile),
+}
+
+// memberIsCurrent makes a linearizable read, which a member answers only once it has every earlier write.
+func (n Node) memberIsCurrent(ctx context.Context, values nodestate.Node) error {
+	if !values.Runs(component.Etcd) {
+		return nil
+	}
+	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return etcd.Scan(ctx, []string{netip.AddrPortFrom(values.Address, layout.EtcdClientPort).String()}, trust, "/keelson/", func(string, []byte) {})
+}
+
+// keyCopies finds what an upgrade or a recovery has kept in the clear, keys included.
+func (n Node) keyCopies() (copies []string) {
+	for _, pattern := range []string{layout.Snapshots + "/*", layout.Lib + "/before-recovery-*"} {
+		found, _ := filepath.Glob(n.Root.Path(pattern))
+		copies = append(copies, found...)
+	}
+	return copies
 }
 
 func obstacleIn(server *corev1.Pod) (obstacle, remedy string) {

@@ -20,7 +20,6 @@ import (
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
-	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/internal/version"
 )
@@ -63,10 +62,7 @@ func (n Node) credentialHazards(values nodestate.Node) (hazards []Hazard) {
 		}
 	}
 	if values.IsServer() && credentials.EncryptionIsRewound(n.Root) {
-		hazards = append(hazards, Hazard{
-			Message: credentials.EncryptionFile + " is from before the last rotation, and lacks the key of the Secrets",
-			Remedy:  shell.Quote("cp", credentials.EncryptionSpare, credentials.EncryptionFile),
-		})
+		hazards = append(hazards, rewound)
 	}
 	return hazards
 }

@@ -43,7 +43,9 @@ type Rotation struct {
 	// Key is the name of the new key, once it is the only one.
 	Key       string `json:"key,omitempty"`
 	Rewritten int    `json:"rewritten"`
-	Error     string `json:"error,omitempty"`
+	// Copies names as NODE:PATH what upgrades and recoveries have left on the servers, with earlier keys in the clear.
+	Copies []string `json:"copies,omitempty"`
+	Error  string   `json:"error,omitempty"`
 }
 
 // rotator is one run of Rotate.
@@ -81,6 +83,11 @@ func (o *Operator) Rotate(ctx context.Context, dryRun bool) (Rotation, error) {
 		return r.Rotation, fmt.Errorf("the rotation has stopped: %w\n  no key that a Secret needs has gone; to finish, run: bootstrap secrets rotate-key", err)
 	}
 	r.Done, r.Key = true, r.cluster.Servers[0].File.Keys[0].Name
+	for _, server := range r.cluster.Servers {
+		for _, path := range server.Copies {
+			r.Copies = append(r.Copies, server.Name+":"+path)
+		}
+	}
 	return r.Rotation, nil
 }
 

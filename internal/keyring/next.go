@@ -26,6 +26,10 @@ type Server struct {
 	Unknown string `json:"unknown,omitempty"`
 	// Drained says that no write which it encrypted before it loaded that file can still reach etcd.
 	Drained bool `json:"drained,omitempty"`
+	// Behind says why its etcd member may lack what a quorum has. That member's data would go on needing the old key.
+	Behind string `json:"behind,omitempty"`
+	// Copies are places on its disk that hold earlier keys, and that no rotation touches.
+	Copies []string `json:"copies,omitempty"`
 }
 
 // Census is what etcd held, at a time after the servers had answered.
@@ -149,6 +153,8 @@ func Refusal(servers []Server) (_ Step, refused bool) {
 			return Step{Why: s.Name + ": " + s.Obstacle, Remedy: s.Remedy}, true
 		case s.Silent != "" || len(s.File.Keys) == 0:
 			return passing("%s does not answer, and could not read Secrets on its return: %s\n  bring it back, or remove it", s.Name, s.Silent)
+		case s.Behind != "":
+			return passing("the etcd member of %s does not serve, and its data would be left with no key: %s", s.Name, s.Behind)
 		case !s.NoAPI && s.Loaded == "":
 			return passing("the API server of %s does not say which keys it has: %s", s.Name, s.Unknown)
 		}

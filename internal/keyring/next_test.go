@@ -243,6 +243,7 @@ func TestRefusals(t *testing.T) {
 		"n2 does not answer":      func(s *Server) { *s = Server{Name: "n2"} },
 		"n2: KMS":                 func(s *Server) { *s = Server{Name: "n2", Obstacle: "KMS"} },
 		"does not say which keys": func(s *Server) { s.Loaded = "" },
+		"etcd member of n2":       func(s *Server) { s.NoAPI, s.Behind = true, "refused" },
 		"different keys":          func(s *Server) { s.File = strangers[0] },
 		"n2 and n1 have":          func(s *Server) { s.File = chain[3] },
 		"or providers":            func(s *Server) { s.File.Rest = "other" },
