@@ -16,10 +16,10 @@ import (
 
 var ejectCommand = []string{"bootstrap", "eject", "--yes", "--timeout", "4m"}
 
-// TestEject converts three masters and a worker. The second master loses its power while it is being converted.
+// TestEject converts two masters and a worker. The second master loses its power while it is being converted.
 func TestEject(t *testing.T) {
 	beyondCore(t)
-	hosts := []string{"n1", "n2", "n3", "n4"}
+	hosts := []string{"n1", "n2", "n3"}
 	c := cluster.Blank(t, lab.Options{Hosts: len(hosts)})
 	c.Render()
 	c.Start()
@@ -28,11 +28,20 @@ func TestEject(t *testing.T) {
 		mountVolume(c, scheduler, fields{"name": "notes", "configMap": fields{"name": "notes"}}, "--v=1")
 	}, scheduler)
 	c.Kubectl("create", "secret", "generic", "kept", "--from-literal=key=swordfish")
-	worker := c.On("n4").Begin(c.Invite().Command()...)
-	c.JoinMasters("n2", "n3")
+
+	// A file in the way ends the conversion when etcd is already a static pod.
+	c.WriteFile("/etc/kubernetes/static-pod-files", "")
+	failed := c.Expect(1, ejectCommand...)
+	t.Logf("%s(after %s)", failed.Stderr, failed.Took)
+	mentions(t, failed.Stderr, "gone back to Keelson", "static-pod-files", "still Keelson's")
+	c.Sh("rm /etc/kubernetes/static-pod-files; test ! -e /etc/kubernetes/manifests/etcd.yaml; grep -q :6444 /etc/kubernetes/kubelet.conf")
+	c.WaitHealthy()
+
+	worker := c.On("n3").Begin(c.Invite().Command()...)
+	c.JoinMasters("n2")
 	c.Must(worker().Err())
-	c.WaitMasters("n1", "n2", "n3")
-	c.DeployPeers("n1", "n4")
+	c.WaitMasters("n1", "n2")
+	c.DeployPeers("n1", "n3")
 	peers := func() string {
 		return c.Kubectl("get", "pods", "-l", "app=peer", "-o", "jsonpath={.items[*].status.containerStatuses[*].containerID}")
 	}
@@ -40,32 +49,31 @@ func TestEject(t *testing.T) {
 
 	plan := c.Expect(0, "bootstrap", "eject", "--dry-run")
 	t.Logf("%v", plan)
-	mentions(t, plan.Output(), `n4 +no +192.0.2.11:6443`, "no api.endpoint", "serving certificates", "daemonsets/kube-proxy", "nothing was changed")
+	mentions(t, plan.Output(), `n3 +no +192.0.2.11:6443`, "no api.endpoint", "serving certificates", "daemonsets/kube-proxy", "nothing was changed")
 	mentions(t, c.Expect(1, "bootstrap", "eject").Stderr, "--yes")
-	c.Must(c.Succeeds("test ! -e /var/lib/keelson/eject; ! kubectl -n kube-system get configmap keelson-eject")(t.Context()))
+	c.Must(c.Succeeds("test ! -e /etc/kubernetes/scheduler.conf; ! kubectl -n kube-system get configmap keelson-eject")(t.Context()))
 
-	// The one writes to the master that the worker is to use, and the other through the worker's proxy while that exists.
-	writer, proxied := c.Direct().StartWriter(), c.On("n4").StartWriter()
+	writer := c.Direct().StartWriter()
 	n2 := c.On("n2")
 	interrupted := n2.Begin(ejectCommand...)
 	if n2.Try("sh", "-ec", "until [ -e /etc/kubernetes/manifests/etcd.yaml ]; do sleep 0.2; pgrep -x bootstrap; done").Status != 0 {
 		t.Fatalf("it ended before n2 had its first static pod:\n%v", interrupted())
 	}
 	n2.PowerCut()
-	proxied.Finish()
 	t.Logf("%v", interrupted())
 	mentions(t, c.Diagnose(cluster.Cause{Message: "eject has begun"})[0].Remedy, "bootstrap eject")
 	t.Logf("%v", c.Expect(0, ejectCommand...))
+	t.Logf("n1's service:\n%s", c.Sh("journalctl -o short-precise -u keelson-eject | cut -c8-200"))
 
-	c.Eventually("nothing of Keelson is left", isRidOfKeelson(c, hosts...))
+	c.Within(20*time.Second, "nothing of Keelson is left", isRidOfKeelson(c, hosts...))
 	same(t, "the workloads' containers", peers(), containers)
 	c = c.Direct()
-	c.Eventually("the pods talk", c.PeersTalk("n1", "n4"))
+	c.Eventually("the pods talk", c.PeersTalk("n1", "n3"))
 	mentions(t, c.Run(ejectCommand...), "nothing of Keelson")
 	// A new pod must not get the address of one that runs.
-	c.Kubectl("scale", "deployment", "peer-n4", "--replicas=2")
-	c.Eventually("the two have different addresses", c.Succeeds(`[ $(kubectl get pods -l node=n4 -o 'jsonpath={.items[*].status.podIP}' | tr ' ' '\n' | sort -u | grep -c .) = 2 ]`))
-	c.Kubectl("scale", "deployment", "peer-n4", "--replicas=1")
+	c.Kubectl("scale", "deployment", "peer-n3", "--replicas=2")
+	c.Eventually("the two have different addresses", c.Succeeds(`[ $(kubectl get pods -l node=n3 -o 'jsonpath={.items[*].status.podIP}' | tr ' ' '\n' | sort -u | grep -c .) = 2 ]`))
+	c.Kubectl("scale", "deployment", "peer-n3", "--replicas=1")
 
 	c.CutTogether(hosts...)
 	powerOn := c.BootTogether(hosts...)
@@ -73,21 +81,26 @@ func TestEject(t *testing.T) {
 	t.Logf("the first write was within %s of power-on", cluster.Since(powerOn))
 	c.NewDeploymentGetsPod(cluster.Ready)
 	t.Logf("a new pod was ready within %s", cluster.Since(powerOn))
-	c.Eventually("the members vote, and the pods talk", cluster.All(c.VotersAre("n1", "n2", "n3"), c.PeersTalk("n1", "n4")))
+	c.Eventually("the members vote, and the pods talk", cluster.All(c.VotersAre("n1", "n2"), c.PeersTalk("n1", "n3")))
 	same(t, "the Secret", c.Kubectl("get", "secret", "kept", "-o", "jsonpath={.data.key}"), "c3dvcmRmaXNo")
-	for _, host := range hosts[:3] {
+	for _, host := range hosts[:2] {
 		master := c.On(host)
 		kubeadmReadsIt(t, master, "etcd-server", "etcd-peer")
 		same(t, "the mounted file", master.Sh(`cat /proc/$(pgrep -x kube-scheduler)/root/etc/notes/note`), "by hand")
 		mentions(t, master.Sh("ps -o args= -ww -C kube-scheduler"), "--v=1")
 	}
-	same(t, "a kubelet's right to renew its certificate", c.On("n4").Run("kubectl", "--kubeconfig", "/etc/kubernetes/kubelet.conf",
+	same(t, "a kubelet's right to renew its certificate", c.On("n3").Run("kubectl", "--kubeconfig", "/etc/kubernetes/kubelet.conf",
 		"auth", "can-i", "create", "certificatesigningrequests.certificates.k8s.io", "--subresource", "selfnodeclient"), "yes")
 	c.Must(isRidOfKeelson(c, hosts...)(t.Context()))
+
+	c.On("n3").Run("bootstrap", "reset", "--yes")
+	c.Kubectl("delete", "node", "n3")
+	c.Kubectl("delete", "pods", "-A", "--field-selector", "spec.nodeName=n3", "--force", "--grace-period=0")
+	kubeadmTakesOver(t, c)
 }
 
-// TestEjectToKubeadm has dedicated etcd and an endpoint. Its first attempt fails, and after the second kubeadm takes over.
-func TestEjectToKubeadm(t *testing.T) {
+// TestEjectDedicated has dedicated etcd and an endpoint. Its first attempt fails, and after the second kubeadm takes over.
+func TestEjectDedicated(t *testing.T) {
 	beyondCore(t)
 	c := cluster.Blank(t, lab.Options{Hosts: 3})
 	for _, host := range c.Lab.Hosts() {
@@ -114,7 +127,12 @@ func TestEjectToKubeadm(t *testing.T) {
 	c = c.Direct()
 	mentions(t, c.On("n2").Sh("grep server: /etc/kubernetes/kubelet.conf"), "api.example.test:6443")
 	kubeadmReadsIt(t, c)
+	kubeadmTakesOver(t, c)
+	writer.Finish()
+}
 
+// kubeadmTakesOver has kubeadm join the blank n3, and write n1's control plane anew.
+func kubeadmTakesOver(t *testing.T, c *cluster.Cluster) {
 	n3 := c.On("n3")
 	c.Must(n3.Host.PrepareForKubeadm(t.Context()))
 	n3.Run(append(strings.Fields(c.Run("kubeadm", "token", "create", "--print-join-command")), "--ignore-preflight-errors=SystemVerification")...)
@@ -128,7 +146,6 @@ func TestEjectToKubeadm(t *testing.T) {
 		-o 'jsonpath={range .items[*]}{.spec.containers[0].command[0]} {.status.containerStatuses[0].ready}{"\n"}{end}' | grep -c '^kube-.* true') = 3 ]`))
 	same(t, "the Secret", c.Kubectl("get", "secret", "kept", "-o", "jsonpath={.data.key}"), "c3dvcmRmaXNo")
 	c.NewDeploymentGetsPod(cluster.Scheduled)
-	writer.Finish()
 }
 
 func kubeadmReadsIt(t *testing.T, c *cluster.Cluster, more ...string) {

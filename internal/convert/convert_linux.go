@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -28,6 +29,7 @@ import (
 )
 
 const (
+	syncLimit  = 30 * time.Second
 	stopLimit  = time.Minute
 	startLimit = 3 * time.Minute
 	// crashLimit is how many restarts of a static pod show that it will not serve.
@@ -57,8 +59,13 @@ func (w *worker) convert(ctx context.Context) error {
 	if err := w.moveKubelet(ctx, node); err != nil {
 		return err
 	}
-	if err := w.awaitOthers(ctx, node, pods); err != nil {
-		return err
+	// Once the first manifest is written, the way is forward.
+	if len(pods) > 0 && !hasManifest(pods) {
+		// This only keeps the kubelet's start out of the API's pause, so the work goes on without it.
+		_ = w.await(ctx, "the kubelet to hear from the API", syncLimit, func() error { return kubeletHasPods(ctx, node) })
+		if err := w.awaitOthers(ctx, node); err != nil {
+			return err
+		}
 	}
 	// The API server stops before etcd. A kubelet starts a pod at once when the API refuses it, and not while the API hangs.
 	for _, group := range [][]component.Name{{component.Etcd, component.APIServer}, {component.ControllerManager}, {component.Scheduler}} {
@@ -92,13 +99,35 @@ func (w *worker) moveKubelet(ctx context.Context, node nodestate.Node) error {
 	})
 }
 
-// awaitOthers keeps this server up while another is down, as after a power cut. Once it has begun, the way is forward.
-func (w *worker) awaitOthers(ctx context.Context, node nodestate.Node, pods map[component.Name]kubeadm.Static) error {
+func hasManifest(pods map[component.Name]kubeadm.Static) bool {
 	for name := range pods {
 		if _, err := os.Stat(kubeadm.ManifestPath(name)); err == nil {
-			return nil
+			return true
 		}
 	}
+	return false
+}
+
+// kubeletHasPods asks as the API server does.
+func kubeletHasPods(ctx context.Context, node nodestate.Node) error {
+	const client = layout.PKI + "/apiserver-kubelet-client"
+	config, err := probe.Trust{CA: layout.PKI + "/kubelet-ca.crt", Client: client + ".crt", Key: client + ".key", ServerName: node.Name}.Config()
+	if err != nil {
+		return err
+	}
+	pods, err := once(config).Call(ctx, http.MethodGet, "https://"+netip.AddrPortFrom(node.Address, layout.KubeletPort).String()+"/pods", nil)
+	if err == nil && !bytes.Contains(pods, []byte(`"kubernetes.io/config.source":"api"`)) {
+		err = errors.New("it knows only static pods")
+	}
+	return err
+}
+
+func once(config *tls.Config) probe.Client {
+	return probe.Client{Client: &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}, Timeout: askTimeout}}
+}
+
+// awaitOthers keeps this server up while another is down, as after a power cut.
+func (w *worker) awaitOthers(ctx context.Context, node nodestate.Node) error {
 	lists, err := nodestate.EndpointsFile(root).Read()
 	if err != nil {
 		return err
@@ -197,8 +226,7 @@ func isReady(ctx context.Context, name component.Name) error {
 		return answers(ctx, probe.API(root, component.Checkpointer), url)
 	}
 	// The controllers now sign their own certificates, and this sends them nothing.
-	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
-	return probe.Client{Client: &http.Client{Transport: transport, Timeout: askTimeout}}.Check(ctx, url)
+	return once(&tls.Config{InsecureSkipVerify: true}).Check(ctx, url)
 }
 
 func writeStatic(root layout.Root, name component.Name, s kubeadm.Static) error {
@@ -246,9 +274,11 @@ func (w *worker) undo(ctx context.Context) error {
 	if err := errors.Join(append(errs, w.restoreKubelet(ctx))...); err != nil {
 		return errors.Join(err, w.systemd.Start(ctx, host.KubeletUnit))
 	}
-	for _, file := range []string{
-		kubeadm.SuperAdminKubeconfig, kubeadm.ControllerManagerKubeconfig, kubeadm.SchedulerKubeconfig, kubeadm.PodFiles, kubeadm.FlagsFile, kubeadm.InstanceFile,
-	} {
+	written := []string{kubeadm.SuperAdminKubeconfig, kubeadm.ControllerManagerKubeconfig, kubeadm.SchedulerKubeconfig, kubeadm.FlagsFile, kubeadm.InstanceFile}
+	if info, err := os.Stat(kubeadm.PodFiles); err == nil && info.IsDir() {
+		written = append(written, kubeadm.PodFiles)
+	}
+	for _, file := range written {
 		if err := durable.Remove(file); err != nil {
 			return err
 		}

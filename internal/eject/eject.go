@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	pace = time.Second
+	pace = 2 * time.Second
 	// batch is how many workers restart their kubelets at once.
 	batch = 10
 )

@@ -35,6 +35,9 @@ func (e *Ejector) order(c status.Cluster, forServer bool) convert.Order {
 // declined is the error of a node that is Keelson's, and stays so.
 type declined struct{ error }
 
+// unanswered is the error of a node that the API could not ask.
+type unanswered struct{ error }
+
 // ask repeats a request until the node answers.
 func (e *Ejector) ask(ctx context.Context, node string, verb convert.Verb, order convert.Order) (answer convert.Answer, _ error) {
 	var last error
@@ -68,7 +71,7 @@ func tell(ctx context.Context, s kube.Server, node string, verb convert.Verb, or
 	case err != nil && strings.Contains(err.Error(), "unknown command"):
 		return answer, kube.Final(declined{fmt.Errorf("the checkpointer on %s is of an earlier build\n  run: bootstrap upgrade --keelson", node)})
 	case err != nil:
-		return answer, fmt.Errorf("%s: %w", node, err)
+		return answer, unanswered{fmt.Errorf("%s: %w", node, err)}
 	case answer.Refusal != "":
 		return answer, kube.Final(declined{fmt.Errorf("%s: %s", node, answer.Refusal)})
 	}
@@ -162,9 +165,14 @@ func (e *Ejector) convert(ctx context.Context, servers bool, names ...string) er
 }
 
 func (e *Ejector) awaitConversion(ctx context.Context, name string) error {
-	return e.await(ctx, func(ctx context.Context, s kube.Server) ([]string, error) {
+	var silence error
+	err := e.await(ctx, func(ctx context.Context, s kube.Server) ([]string, error) {
 		answer, err := tell(ctx, s, name, convert.Look, convert.Order{})
-		switch {
+		switch silence = nil; {
+		case errors.As(err, &unanswered{}):
+			// Its kubelet restarts, and then has no API server to ask whether to let anybody in.
+			silence = err
+			return []string{name + ", which does not answer while its kubelet and API server restart"}, nil
 		case err != nil:
 			return nil, err
 		case answer.Phase == convert.Failed || answer.Phase == "":
@@ -175,6 +183,10 @@ func (e *Ejector) awaitConversion(ctx context.Context, name string) error {
 		}
 		return nil, patchNode(ctx, s, name, map[string]any{"annotations": map[string]any{convert.Annotation: convert.Converted}})
 	})
+	if err != nil && silence != nil {
+		return fmt.Errorf("%w\n  %v\n  on that node, see: journalctl -u %s", err, silence, convert.Unit)
+	}
+	return err
 }
 
 func patchNode(ctx context.Context, s kube.Server, name string, metadata map[string]any) error {

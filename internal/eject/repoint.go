@@ -64,7 +64,7 @@ func (e *Ejector) repoint(ctx context.Context) error {
 			// Between an old pod and its successor there is none to wait for.
 			if now := set.Status; kubeadm.Uses(set.Spec.Template.Spec, e.record.Server) &&
 				(now.ObservedGeneration < set.Generation || min(now.UpdatedNumberScheduled, now.NumberAvailable) < now.DesiredNumberScheduled) {
-				waitingFor = append(waitingFor, fmt.Sprintf("DaemonSet %s/%s to roll out (%d of %d)", set.Namespace, set.Name, now.UpdatedNumberScheduled, now.DesiredNumberScheduled))
+				waitingFor = append(waitingFor, fmt.Sprintf("DaemonSet %s/%s to roll out (%d of %d pods are ready)", set.Namespace, set.Name, now.NumberAvailable, now.DesiredNumberScheduled))
 			}
 		}
 		if len(waitingFor) > 0 {
