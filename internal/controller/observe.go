@@ -52,7 +52,10 @@ func (s *steward) observe(ctx context.Context, info admission.Info) (seen observ
 	if err := s.observeNodes(&seen); err != nil {
 		return seen, err
 	}
-	endpoints := etcdEndpoints(seen.Cluster)
+	// The nodes are read first, since the probes write to them.
+	endpoints, addresses := etcdEndpoints(seen.Cluster), seen.EventsAddresses()
+	hasMembers := !seen.ExternalEtcd || roster.HaveMembers(seen.Servers) ||
+		slices.ContainsFunc(seen.Nodes, func(n membership.Node) bool { return n.Ready && n.Progress.Member != 0 })
 	var probes sync.WaitGroup
 	for i, n := range seen.Nodes {
 		if server := roster.Find(seen.Servers, n.Name); server != nil && roster.Runs(server.Roles, component.APIServer) {
@@ -64,11 +67,11 @@ func (s *steward) observe(ctx context.Context, info admission.Info) (seen observ
 		}
 	}
 	var listed, events []etcd.Member
-	if addresses := seen.EventsAddresses(); seen.Events && len(addresses) > 0 {
+	if seen.Events && len(addresses) > 0 {
 		// Its silence is an observation like any other.
 		probes.Go(func() { events, _ = s.events.Survey(ctx, endpointsAt(addresses, layout.EventsClientPort)) })
 	}
-	if !seen.ExternalEtcd || roster.HaveMembers(seen.Servers) || slices.ContainsFunc(seen.Nodes, func(n membership.Node) bool { return n.Ready && n.Progress.Member != 0 }) {
+	if hasMembers {
 		listed, seen.etcdErr = s.etcd.Survey(ctx, endpoints)
 	}
 	probes.Wait()
