@@ -63,9 +63,9 @@ func TestWhatGoesAndWhen(t *testing.T) {
 	check(err)
 	shelf, began := store.Store{Root: c.Root}, time.Now()
 	check(shelf.Save(retired))
-	expect := func(minutes time.Duration, wanted Wanted, want string) {
+	expect := func(minutes int, wanted Wanted, want string) {
 		t.Helper()
-		deleted, err := c.Collect(t.Context(), wanted, began.Add(minutes*time.Minute))
+		deleted, err := c.Collect(t.Context(), wanted, began.Add(time.Duration(minutes)*time.Minute))
 		if got := strings.Join(deleted, ", "); err != nil || got != want {
 			t.Fatalf("after %d minutes it deleted %q, want %q: %v", minutes, got, want, err)
 		}

@@ -46,8 +46,8 @@ func TestWhatIsEnding(t *testing.T) {
 		t.Errorf("with no renewal, all but the kubelet's are late: %q", late)
 	}
 	// The cluster's authority lasts five years.
-	for years, want := range map[time.Duration][]string{3: nil, 4: {clusterCA.cert()}} {
-		at := now.Add(years*pki.Year + time.Hour)
+	for years, want := range map[int][]string{3: nil, 4: {clusterCA.cert()}} {
+		at := now.Add(time.Duration(years)*pki.Year + time.Hour)
 		if must(Ensure(m.root, m.node, at)); !slices.Equal(ending(at), want) {
 			t.Errorf("after %d years: %q", years, ending(at))
 		}
