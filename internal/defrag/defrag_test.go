@@ -96,8 +96,16 @@ func TestReclaimOnARealDatabaseThatIsFull(t *testing.T) {
 	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()})
 	check(err)
 	defer client.Close()
-	for i := 0; err == nil; i++ {
-		_, err = client.Put(ctx, fmt.Sprintf("/registry/example.com/widgets/default/%d", i), strings.Repeat("x", 1<<20))
+	widgets := 0
+	fill := func() {
+		for before := widgets; ; widgets++ {
+			if _, err := client.Put(ctx, fmt.Sprintf("/registry/example.com/widgets/default/%d", widgets), strings.Repeat("x", 1<<20)); err != nil {
+				if widgets == before {
+					t.Fatalf("there is no room for one more: %v", err)
+				}
+				return
+			}
+		}
 	}
 
 	c := &Cluster{Admin: etcd.NewAdmin(func() (*tls.Config, error) { return nil, nil }), Name: component.Etcd, gateway: probe.NewClient(probe.Trust{}), scheme: "http://"}
@@ -108,7 +116,12 @@ func TestReclaimOnARealDatabaseThatIsFull(t *testing.T) {
 		}
 		return c.serve(ctx, endpoints, r)
 	}}
-	if _, err := reclaim.Run(ctx); err == nil || !strings.Contains(err.Error(), "still full") || !strings.Contains(err.Error(), "widgets.example.com") {
+	// Filling leaves free pages, the more the oftener etcd commits. Those are given back until only objects remain.
+	for err == nil {
+		fill()
+		_, err = reclaim.Run(ctx)
+	}
+	if !strings.Contains(err.Error(), "still full") || !strings.Contains(err.Error(), "widgets.example.com") {
 		t.Fatalf("with nothing to give back: %v", err)
 	}
 
