@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
@@ -142,11 +144,14 @@ func (n Node) runsAny(components []string) bool {
 
 // minorOf returns 0 for what is no version. Kubernetes and etcd have each had one major version for as long as Keelson runs them.
 func minorOf(version string) int {
-	parsed, err := utilversion.ParseGeneric(version)
-	if err != nil {
+	major, rest, _ := strings.Cut(strings.TrimPrefix(version, "v"), ".")
+	text, _, _ := strings.Cut(rest, ".")
+	_, majorErr := strconv.ParseUint(major, 10, 16)
+	minor, err := strconv.ParseUint(text, 10, 16)
+	if majorErr != nil || err != nil {
 		return 0
 	}
-	return int(parsed.Minor())
+	return int(minor)
 }
 
 func minorName(minor int) string { return fmt.Sprintf("1.%d", minor) }
