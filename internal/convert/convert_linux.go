@@ -127,6 +127,7 @@ func once(config *tls.Config) probe.Client {
 }
 
 // awaitOthers keeps this server up while another is down, as after a power cut.
+// The wait has an end, since only the checkpointer, which undo brings back, could learn that the other has been removed.
 func (w *worker) awaitOthers(ctx context.Context, node nodestate.Node) error {
 	lists, err := nodestate.EndpointsFile(root).Read()
 	if err != nil {
@@ -141,7 +142,7 @@ func (w *worker) awaitOthers(ctx context.Context, node nodestate.Node) error {
 			if !node.Runs(kind.name) || strings.HasPrefix(server, node.Host()+":") {
 				continue
 			}
-			err := w.await(ctx, fmt.Sprintf("%s at %s to be ready", kind.name, server), 0, func() error { return answers(ctx, kind.trust, "https://"+server+"/readyz") })
+			err := w.await(ctx, fmt.Sprintf("%s at %s to be ready", kind.name, server), startLimit, func() error { return answers(ctx, kind.trust, "https://"+server+"/readyz") })
 			if err != nil {
 				return err
 			}

@@ -117,7 +117,7 @@ func (w *worker) enter(phase Phase, detail string) error {
 // final ends a wait at once.
 type final struct{ error }
 
-// await repeats a check until it passes. A limit of zero is none.
+// await repeats a check until it passes.
 func (w *worker) await(ctx context.Context, what string, limit time.Duration, check func() error) error {
 	if err := w.enter(w.Phase, "waiting for "+what); err != nil {
 		return err
@@ -127,7 +127,7 @@ func (w *worker) await(ctx context.Context, what string, limit time.Duration, ch
 		if err == nil || errors.As(err, &final{}) {
 			return err
 		}
-		if limit > 0 && time.Since(began) >= limit || !wake.Pause(ctx, pace) {
+		if time.Since(began) >= limit || !wake.Pause(ctx, pace) {
 			return fmt.Errorf("gave up waiting for %s: %w", what, err)
 		}
 	}

@@ -91,3 +91,28 @@ func TestAMasterMustHaveRoomForBothPods(t *testing.T) {
 		t.Errorf("with one: %v; with two: %v", one, two)
 	}
 }
+
+func TestAConvertedMasterThatDiesIsAwaitedAndThenReplaced(t *testing.T) {
+	converted := func(name string) corev1.Node {
+		return corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{convert.Annotation: "converted"}}}
+	}
+	master := func(name, address string) roster.Server {
+		return roster.Server{Name: name, Address: netip.MustParseAddr(address), Roles: []roster.Role{roster.ControlPlane}}
+	}
+	c := status.Cluster{Nodes: []corev1.Node{converted("n1"), converted("w")}, Servers: []roster.Server{master("n1", "192.0.2.1"), master("n2", "192.0.2.2")}}
+	if got := convertedAndDown(c); len(got) != 1 || !strings.Contains(got[0], "node remove n1") {
+		t.Errorf("it waits for %q", got)
+	}
+	r := record{Server: "192.0.2.1:6443", Objects: "server: https://192.0.2.1:6443"}
+	if r.followMasters(c); r.Server != "192.0.2.1:6443" || len(r.Warnings) > 0 {
+		t.Errorf("while n1 is listed: %+v", r)
+	}
+	c.Nodes, c.Servers = c.Nodes[1:], c.Servers[1:]
+	if r.followMasters(c); r.Server != "192.0.2.2:6443" || r.Objects != "server: https://192.0.2.2:6443" || !strings.Contains(fmt.Sprint(r.Warnings), "conf on w,") {
+		t.Errorf("once n1 is removed: %+v", r)
+	}
+	r = record{Server: "lb:443", Endpoint: true}
+	if r.followMasters(c); r.Server != "lb:443" {
+		t.Errorf("the endpoint became %s", r.Server)
+	}
+}

@@ -93,13 +93,23 @@ func (e *Ejector) convertServer(ctx context.Context, name string) error {
 				}
 			}
 			c.Answers = survey.Through(s).Reports(ctx, c, servers)
-			return unsettled(c, servers), nil
+			return append(convertedAndDown(c), unsettled(c, servers)...), nil
 		})
 	}
 	if err != nil {
 		return err
 	}
 	return e.convert(ctx, true, name)
+}
+
+// convertedAndDown names the servers that have no checkpointer to answer for them, and whose Nodes are not ready.
+func convertedAndDown(c status.Cluster) (waitingFor []string) {
+	for _, server := range c.Servers {
+		if node := c.Node(server.Name); isConverted(node) && !kube.IsReady(node) {
+			waitingFor = append(waitingFor, fmt.Sprintf("%s to be ready (if the machine is gone, interrupt this and run: bootstrap node remove %[1]s)", server.Name))
+		}
+	}
+	return waitingFor
 }
 
 // unsettled names what could still change hands on the servers that are Keelson's, as after a boot, and so pause a second one.

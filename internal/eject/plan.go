@@ -71,6 +71,9 @@ func (e *Ejector) Plan(ctx context.Context) (Plan, error) {
 	if err != nil {
 		return p, err
 	}
+	if p.Resumed {
+		e.record.followMasters(c)
+	}
 	p.Server, p.Nodes, p.Warnings = e.record.Server, nodesOf(c, e.record), e.record.Warnings
 	return p, e.api.Do(ctx, func(ctx context.Context, s kube.Server) error {
 		users, err := proxyUsers(ctx, s)
