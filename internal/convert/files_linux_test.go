@@ -55,3 +55,15 @@ func TestRemovalKeepsWhatTheNodeAndItsOperatorNeed(t *testing.T) {
 		}
 	}
 }
+
+func TestAKubeconfigThatLeadsToTheProxyIsNoticed(t *testing.T) {
+	root := layout.Root(t.TempDir())
+	for server, want := range map[string]bool{layout.LocalAPI: true, "https://192.0.2.1:6443": false} {
+		if err := durable.WriteFile(root.Path(layout.KubeletKubeconfig), []byte("clusters:\n- cluster:\n    server: "+server+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := namesProxy(root, layout.KubeletKubeconfig); got != want {
+			t.Errorf("with %s: %t", server, got)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,7 @@ import (
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
 	"keelson.dev/keelson/internal/version"
 )
@@ -51,6 +53,9 @@ func strangers(root layout.Root) (kept []string) {
 
 // remove deletes what is left of Keelson: first the manifests, and only when their pods have gone the files that those mount.
 func (w *worker) remove(ctx context.Context) error {
+	if err := w.leaveProxy(ctx); err != nil {
+		return err
+	}
 	// bootstrap must know that the order has arrived before the pod through which it is given goes.
 	if err := w.report(ctx, string(Removing)); err != nil {
 		return err
@@ -72,6 +77,29 @@ func (w *worker) remove(ctx context.Context) error {
 		return err
 	}
 	return w.report(ctx, "")
+}
+
+// leaveProxy repeats the kubelet's conversion if something, such as bootstrap start, has since sent the node back to the proxy.
+func (w *worker) leaveProxy(ctx context.Context) error {
+	node, err := nodestate.NodeFile(root).Read()
+	// With no such file, an earlier attempt has come past this.
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if !namesProxy(root, layout.KubeletKubeconfig) && !(node.IsServer() && namesProxy(root, layout.AdminKubeconfig)) {
+		return nil
+	}
+	if err := writeKubeconfigs(root, node, w.Order, time.Now()); err != nil {
+		return err
+	}
+	return w.moveKubelet(ctx, node)
+}
+
+func namesProxy(root layout.Root, kubeconfig string) bool {
+	text, _ := os.ReadFile(root.Path(kubeconfig)) // one that cannot be read sends nobody there
+	return slices.Contains(strings.Fields(string(text)), layout.LocalAPI)
 }
 
 func (w *worker) removePods(ctx context.Context) error {
