@@ -60,8 +60,18 @@ func (e *Ejector) Plan(ctx context.Context) (Plan, error) {
 	if p.Resumed, err = e.readRecord(ctx); err != nil {
 		return p, err
 	}
+	var stale bool
+	if p.Resumed && !e.record.Removing {
+		e.api.Learn(e.record.APIServers)
+		if stale, err = e.untouched(ctx); err != nil {
+			return p, err
+		}
+		p.Resumed = !stale
+	}
 	if !p.Resumed {
-		if p.Done, err = e.prepare(ctx); p.Done || err != nil {
+		if p.Done, err = e.prepare(ctx); err != nil && stale {
+			return p, fmt.Errorf("%w\nan earlier run has converted no node; to give it up: kubectl -n %s delete configmap %s", err, component.Namespace, status.EjectConfigMap)
+		} else if p.Done || err != nil {
 			return p, err
 		}
 	}
@@ -73,6 +83,9 @@ func (e *Ejector) Plan(ctx context.Context) (Plan, error) {
 	}
 	if p.Resumed {
 		e.record.followMasters(c)
+		if err := e.refreshObjects(ctx, c); err != nil {
+			return p, err
+		}
 	}
 	p.Server, p.Nodes, p.Warnings = e.record.Server, nodesOf(c, e.record), e.record.Warnings
 	return p, e.api.Do(ctx, func(ctx context.Context, s kube.Server) error {
@@ -138,6 +151,8 @@ func (e *Ejector) prepare(ctx context.Context) (done bool, _ error) {
 	}); err != nil {
 		return false, err
 	}
+	// The record of a run that has changed nothing would hide every other problem.
+	c.Ejecting = false
 	if err := refuse(c); err != nil {
 		return false, err
 	}

@@ -1,13 +1,18 @@
 package eject
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/convert"
+	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/pkg/config"
+	"keelson.dev/keelson/pkg/render"
 )
 
 // followMasters chooses another master if the one at which nodes were to reach the API has been removed.
@@ -34,4 +39,56 @@ func (r *record) followMasters(c status.Cluster) {
 		warning += fmt.Sprintf(", and in /etc/kubernetes/*.conf on %s, and restart the kubelet there", strings.Join(stranded, ", "))
 	}
 	r.Warnings = append(r.Warnings, warning)
+}
+
+// untouched reports whether every node is still Keelson's, so that the plan can be made anew. The workers begin only after the servers.
+func (e *Ejector) untouched(ctx context.Context) (bool, error) {
+	c, err := e.objects(ctx)
+	if err != nil {
+		return false, err
+	}
+	for i := range c.Nodes {
+		if isConverted(&c.Nodes[i]) {
+			return false, nil
+		}
+	}
+	return len(c.Servers) > 0 && !slices.ContainsFunc(c.Servers, func(s roster.Server) bool { return e.mayHaveBegun(ctx, s.Name) }), nil
+}
+
+// mayHaveBegun is also true of a node that does not answer, as while its kubelet restarts.
+func (e *Ejector) mayHaveBegun(ctx context.Context, node string) bool {
+	ctx, cancel := context.WithTimeout(ctx, checkLimit)
+	defer cancel()
+	answer, err := e.ask(ctx, node, convert.Look, convert.Order{})
+	return err != nil || answer.Phase != "" && answer.Phase != convert.Failed
+}
+
+// refreshObjects takes kubeadm's configuration from the first master again while no master has begun,
+// since the operator may have mended the flag on which its conversion failed.
+func (e *Ejector) refreshObjects(ctx context.Context, c status.Cluster) error {
+	first := slices.IndexFunc(c.Servers, isMaster)
+	if e.record.Removing || first < 0 ||
+		slices.ContainsFunc(c.Servers, func(s roster.Server) bool { return isMaster(s) && isConverted(c.Node(s.Name)) }) ||
+		slices.ContainsFunc(c.Servers, func(s roster.Server) bool { return isMaster(s) && e.mayHaveBegun(ctx, s.Name) }) {
+		return nil
+	}
+	stored, err := e.configMap(ctx, render.ConfigMapName)
+	if stored == nil || err != nil {
+		return err
+	}
+	cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
+	if err != nil {
+		return fmt.Errorf("the stored configuration cannot be read: %s", err.Error())
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkLimit)
+	defer cancel()
+	answer, err := e.ask(ctx, c.Servers[first].Name, convert.Check, e.order(c, true))
+	if err != nil {
+		return fmt.Errorf("cannot eject: %w", err)
+	}
+	objects, err := kubeadm.Objects(clusterOf(cfg, c, e.record, answer.Preview), answer.Preview.Kubelet, answer.Preview.CA)
+	if err == nil {
+		e.record.Objects = string(objects)
+	}
+	return err
 }
