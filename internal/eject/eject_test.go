@@ -116,3 +116,28 @@ func TestAConvertedMasterThatDiesIsAwaitedAndThenReplaced(t *testing.T) {
 		t.Errorf("the endpoint became %s", r.Server)
 	}
 }
+
+func TestTheProxysAddressIsFoundWhereItCannotBeChanged(t *testing.T) {
+	meta := metav1.ObjectMeta{Namespace: "net", Name: "agent"}
+	pod := func(c corev1.Container) []corev1.Pod {
+		return []corev1.Pod{{ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{c}}}}
+	}
+	split := []corev1.ConfigMap{{ObjectMeta: meta, Data: map[string]string{"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6444"}}}
+	reader := pod(corev1.Container{EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "agent"}}}}})
+	for name, c := range map[string]struct {
+		configMaps []corev1.ConfigMap
+		pods       []corev1.Pod
+		warnings   int
+		refused    bool
+	}{
+		"a ConfigMap that a pod reads": {split, reader, 0, true},
+		"one that none reads":          {split, pod(corev1.Container{}), 1, false},
+		"another host's port":          {[]corev1.ConfigMap{{ObjectMeta: meta, Data: map[string]string{"host": "lb", "port": "6444"}}}, reader, 0, false},
+		"an argument":                  {nil, pod(corev1.Container{Args: []string{"--master=https://localhost:6444"}}), 1, false},
+		"variables that are changed":   {nil, pod(corev1.Container{Env: []corev1.EnvVar{{Name: "KUBERNETES_SERVICE_HOST", Value: "127.0.0.1"}, {Name: "KUBERNETES_SERVICE_PORT", Value: "6444"}}}), 0, false},
+	} {
+		if found, err := mentionsIn(c.configMaps, c.pods); len(found) != c.warnings || (err != nil) != c.refused {
+			t.Errorf("%s: %q, %v", name, found, err)
+		}
+	}
+}

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/component"
@@ -60,16 +62,88 @@ func warnings(cfg *config.Cluster, c status.Cluster, r record, previews map[stri
 }
 
 // mentions warns of the add-ons that may have the proxy's address where it cannot be changed for them.
-func (e *Ejector) mentions(ctx context.Context) (found []string, _ error) {
-	err := e.api.Do(ctx, func(ctx context.Context, s kube.Server) error {
-		found = nil
-		list, err := s.CoreV1().ConfigMaps(component.Namespace).List(ctx, metav1.ListOptions{})
-		for _, configMap := range list.Items {
-			if !isOwn("configmaps", &configMap) && strings.Contains(fmt.Sprint(configMap.Data), proxyAddress) {
-				found = append(found, fmt.Sprintf("ConfigMap %s names %s, which goes; change that first", configMap.Name, proxyAddress))
-			}
+func (e *Ejector) mentions(ctx context.Context) ([]string, error) {
+	var configMaps *corev1.ConfigMapList
+	var pods *corev1.PodList
+	if err := e.api.Do(ctx, func(ctx context.Context, s kube.Server) (err error) {
+		if configMaps, err = s.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{}); err == nil {
+			pods, err = s.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.hostNetwork=true,status.phase!=Succeeded,status.phase!=Failed"})
 		}
 		return err
-	})
-	return found, err
+	}); err != nil {
+		return nil, err
+	}
+	return mentionsIn(configMaps.Items, pods.Items)
+}
+
+// mentionsIn refuses a ConfigMap that one of the pods reads. They are those on the host's network, which alone can reach the proxy.
+func mentionsIn(configMaps []corev1.ConfigMap, pods []corev1.Pod) (found []string, _ error) {
+	for _, configMap := range configMaps {
+		isRecord := configMap.Namespace == component.Namespace && configMap.Name == status.EjectConfigMap
+		if isRecord || isOwn("configmaps", &configMap) || !namesProxy(slices.Collect(maps.Values(configMap.Data))) {
+			continue
+		}
+		fact := fmt.Sprintf("ConfigMap %s/%s names %s, which goes", configMap.Namespace, configMap.Name, proxyAddress)
+		for _, pod := range pods {
+			if pod.Namespace == configMap.Namespace && reads(pod.Spec, configMap.Name) {
+				return nil, fmt.Errorf("cannot eject: %s, and the pod %s reads it\n  put api.endpoint or a master's address there, and restart the pods that read it", fact, pod.Name)
+			}
+		}
+		found = append(found, fact+"; change that first")
+	}
+	var users []string
+	for _, pod := range pods {
+		if pod.Namespace == component.Namespace && isComponent(pod.Labels[component.Label]) {
+			continue
+		}
+		if slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+			texts := slices.Concat(c.Command, c.Args)
+			for _, variable := range c.Env {
+				// These two are changed for it.
+				if variable.Name != "KUBERNETES_SERVICE_HOST" && variable.Name != "KUBERNETES_SERVICE_PORT" {
+					texts = append(texts, variable.Value)
+				}
+			}
+			return namesProxy(texts)
+		}) {
+			users = append(users, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	if len(users) > 0 {
+		found = append(found, fmt.Sprintf("these pods' arguments or variables name %s, which goes; change that first: %s", proxyAddress, some(users)))
+	}
+	return found, nil
+}
+
+// namesProxy finds the proxy's address in one text, or its host and its port as two.
+func namesProxy(texts []string) bool {
+	port := strconv.Itoa(layout.ProxyAPIPort)
+	for _, host := range []string{"127.0.0.1", "localhost"} {
+		if slices.Contains(texts, host) && slices.Contains(texts, port) ||
+			slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, host+":"+port) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func reads(spec corev1.PodSpec, configMap string) (found bool) {
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, source := range container.EnvFrom {
+			found = found || source.ConfigMapRef != nil && source.ConfigMapRef.Name == configMap
+		}
+		for _, variable := range container.Env {
+			from := variable.ValueFrom
+			found = found || from != nil && from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == configMap
+		}
+	}
+	for _, volume := range spec.Volumes {
+		found = found || volume.ConfigMap != nil && volume.ConfigMap.Name == configMap
+		if volume.Projected != nil {
+			for _, source := range volume.Projected.Sources {
+				found = found || source.ConfigMap != nil && source.ConfigMap.Name == configMap
+			}
+		}
+	}
+	return found
 }
