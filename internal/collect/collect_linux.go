@@ -57,7 +57,7 @@ type Collector struct {
 
 // Wanted is what the cluster says the node may need next.
 type Wanted struct {
-	// Pods are the boot path's templates and parents.
+	// Pods are the boot path's templates and the node's pods.
 	Pods []corev1.PodSpec
 	// Images are those of the cluster's components.
 	Images []string
@@ -71,12 +71,7 @@ type needs struct {
 }
 
 func (n *needs) add(spec corev1.PodSpec) {
-	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
-		n.images = append(n.images, container.Image)
-		if component.Name(container.Name).OnBootPath() {
-			n.own = append(n.own, container.Image)
-		}
-	}
+	underBaton := false
 	for _, volume := range spec.Volumes {
 		if volume.Image != nil {
 			n.images = append(n.images, volume.Image.Reference)
@@ -86,7 +81,14 @@ func (n *needs) add(spec corev1.PodSpec) {
 		}
 		if below, inside := strings.CutPrefix(path.Clean(volume.HostPath.Path), layout.BatonDir("")+"/"); inside {
 			build, _, _ := strings.Cut(below, "/")
-			n.batons = append(n.batons, build)
+			n.batons, underBaton = append(n.batons, build), true
+		}
+	}
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		n.images = append(n.images, container.Image)
+		// A workload's container may be called etcd too.
+		if underBaton && component.Name(container.Name).OnBootPath() {
+			n.own = append(n.own, container.Image)
 		}
 	}
 }

@@ -70,7 +70,8 @@ func TestWhatGoesAndWhen(t *testing.T) {
 			t.Fatalf("after %d minutes it deleted %q, want %q: %v", minutes, got, want, err)
 		}
 	}
-	expect(-120, Wanted{Images: []string{"proxy:old", "dns:pinned"}}, "")
+	workload := corev1.PodSpec{Containers: []corev1.Container{{Name: "etcd", Image: "etcd:loaded-for-later"}}}
+	expect(-120, Wanted{Pods: []corev1.PodSpec{workload}, Images: []string{"proxy:old", "dns:pinned"}}, "")
 	expect(-61, Wanted{}, "")
 	check(Hold(c.Root))
 	expect(59, Wanted{}, "")
