@@ -141,3 +141,10 @@ func TestTheProxysAddressIsFoundWhereItCannotBeChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryFileThatStaysIsNamed(t *testing.T) {
+	previews := map[string]convert.Preview{"n1": {Kept: []string{"/a", "/b", "/c"}}, "n2": {Kept: []string{"/d"}}}
+	if got := fmt.Sprint(warnings(&config.Cluster{}, status.Cluster{}, record{}, previews)); !strings.Contains(got, "unencrypted: n1:/a, n1:/b, n1:/c, n2:/d") {
+		t.Error(got)
+	}
+}

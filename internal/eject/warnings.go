@@ -57,7 +57,7 @@ func warnings(cfg *config.Cluster, c status.Cluster, r record, previews map[stri
 	add(cfg.Snapshots != nil, "no more snapshots are taken")
 	add(cfg.Addons.ClusterAutoscaler.Enabled, "the autoscaler stays, and its new machines must now join with kubeadm")
 	add(len(checkpoints) > 0, "these pods lose their checkpoints: %s", some(checkpoints))
-	add(len(kept) > 0, "these stay, for you to delete: %s", some(kept))
+	add(len(kept) > 0, "these stay, for you to delete; any snapshot that an upgrade kept holds the CAs' keys, the key for Secrets and all data unencrypted: %s", strings.Join(kept, ", "))
 	return all
 }
 
