@@ -91,3 +91,60 @@ func TestAMasterMustHaveRoomForBothPods(t *testing.T) {
 		t.Errorf("with one: %v; with two: %v", one, two)
 	}
 }
+
+func TestAConvertedMasterThatDiesIsAwaitedAndThenReplaced(t *testing.T) {
+	converted := func(name string) corev1.Node {
+		return corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{convert.Annotation: "converted"}}}
+	}
+	master := func(name, address string) roster.Server {
+		return roster.Server{Name: name, Address: netip.MustParseAddr(address), Roles: []roster.Role{roster.ControlPlane}}
+	}
+	c := status.Cluster{Nodes: []corev1.Node{converted("n1"), converted("w")}, Servers: []roster.Server{master("n1", "192.0.2.1"), master("n2", "192.0.2.2")}}
+	if got := convertedAndDown(c); len(got) != 1 || !strings.Contains(got[0], "node remove n1") {
+		t.Errorf("it waits for %q", got)
+	}
+	r := record{Server: "192.0.2.1:6443", Objects: "server: https://192.0.2.1:6443"}
+	if r.followMasters(c); r.Server != "192.0.2.1:6443" || len(r.Warnings) > 0 {
+		t.Errorf("while n1 is listed: %+v", r)
+	}
+	c.Nodes, c.Servers = c.Nodes[1:], c.Servers[1:]
+	if r.followMasters(c); r.Server != "192.0.2.2:6443" || r.Objects != "server: https://192.0.2.2:6443" || !strings.Contains(fmt.Sprint(r.Warnings), "conf on w,") {
+		t.Errorf("once n1 is removed: %+v", r)
+	}
+	r = record{Server: "lb:443", Endpoint: true}
+	if r.followMasters(c); r.Server != "lb:443" {
+		t.Errorf("the endpoint became %s", r.Server)
+	}
+}
+
+func TestTheProxysAddressIsFoundWhereItCannotBeChanged(t *testing.T) {
+	meta := metav1.ObjectMeta{Namespace: "net", Name: "agent"}
+	pod := func(c corev1.Container) []corev1.Pod {
+		return []corev1.Pod{{ObjectMeta: meta, Spec: corev1.PodSpec{Containers: []corev1.Container{c}}}}
+	}
+	split := []corev1.ConfigMap{{ObjectMeta: meta, Data: map[string]string{"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": "6444"}}}
+	reader := pod(corev1.Container{EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "agent"}}}}})
+	for name, c := range map[string]struct {
+		configMaps []corev1.ConfigMap
+		pods       []corev1.Pod
+		warnings   int
+		refused    bool
+	}{
+		"a ConfigMap that a pod reads": {split, reader, 0, true},
+		"one that none reads":          {split, pod(corev1.Container{}), 1, false},
+		"another host's port":          {[]corev1.ConfigMap{{ObjectMeta: meta, Data: map[string]string{"host": "lb", "port": "6444"}}}, reader, 0, false},
+		"an argument":                  {nil, pod(corev1.Container{Args: []string{"--master=https://localhost:6444"}}), 1, false},
+		"variables that are changed":   {nil, pod(corev1.Container{Env: []corev1.EnvVar{{Name: "KUBERNETES_SERVICE_HOST", Value: "127.0.0.1"}, {Name: "KUBERNETES_SERVICE_PORT", Value: "6444"}}}), 0, false},
+	} {
+		if found, err := mentionsIn(c.configMaps, c.pods); len(found) != c.warnings || (err != nil) != c.refused {
+			t.Errorf("%s: %q, %v", name, found, err)
+		}
+	}
+}
+
+func TestEveryFileThatStaysIsNamed(t *testing.T) {
+	previews := map[string]convert.Preview{"n1": {Kept: []string{"/a", "/b", "/c"}}, "n2": {Kept: []string{"/d"}}}
+	if got := fmt.Sprint(warnings(&config.Cluster{}, status.Cluster{}, record{}, previews)); !strings.Contains(got, "unencrypted: n1:/a, n1:/b, n1:/c, n2:/d") {
+		t.Error(got)
+	}
+}
