@@ -54,5 +54,5 @@ func Silence(ctx context.Context, ports []string, authorities []*x509.Certificat
 	}
 	return fmt.Errorf("cannot recover while other servers of this cluster answer, since there would then be two clusters\n  they answer at %s"+
 		"\n  if they can still reach a quorum, mend that instead; on one of them: bootstrap status --local"+
-		"\n  if not, power them off, or run on each: bootstrap reset", strings.Join(answering, ", "))
+		"\n  if not, power them off, and keep their data until the recovery has finished", strings.Join(answering, ", "))
 }

@@ -346,6 +346,8 @@ func TestSilenceTellsAServerFromAStranger(t *testing.T) {
 	ports := []string{listener.Addr().(*net.TCPAddr).String()}
 	if err := Silence(t.Context(), ports, []*x509.Certificate{ours.Cert}); err == nil || !strings.Contains(err.Error(), ports[0]) {
 		t.Errorf("a server of the cluster gives %v", err)
+	} else if strings.Contains(err.Error(), "reset") {
+		t.Errorf("the advice destroys data that may yet be needed: %v", err)
 	}
 	if err := Silence(t.Context(), ports, []*x509.Certificate{theirs.Cert}); err != nil {
 		t.Errorf("a stranger gives %v", err)

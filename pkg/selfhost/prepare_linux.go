@@ -68,7 +68,7 @@ func (r *recoverer) prepare(ctx context.Context, done journal) error {
 	// The machine may know of servers that a snapshot does not, and its own data is not at rest while they live.
 	lists, _ := nodestate.EndpointsFile(root).Read() // a blank machine has none
 	known := lists.Others(r.earlier)
-	if err := r.silence(ctx, recovery.Ports(known), m.Dir); err != nil {
+	if err := r.demandSilence(ctx, recovery.Ports(known), m.Dir); err != nil {
 		return err
 	}
 	if err := r.restore(ctx, &j, m); err != nil {
@@ -105,7 +105,7 @@ func (r *recoverer) prepare(ctx context.Context, done journal) error {
 	if cfg.API.Endpoint != "" && !r.claimed {
 		ports = append(ports, cfg.API.Endpoint)
 	}
-	if err := cmp.Or(r.silence(ctx, ports, m.Dir), checkMounts(j.Plan), m.renewEtcdCA(etcdCA, j.Node)); err != nil {
+	if err := cmp.Or(r.demandSilence(ctx, ports, m.Dir), checkMounts(j.Plan), m.renewEtcdCA(etcdCA, j.Node)); err != nil {
 		return err
 	}
 	if err := cmp.Or(j.Plan.Amend(ctx, data.store, server), server.Move(ctx, embedded.PeerURL(j.Node))); err != nil {
@@ -131,6 +131,31 @@ func (r *recoverer) restore(ctx context.Context, j *journal, m material) (err er
 	}
 	j.Report.Revision = origin.Revision
 	return err
+}
+
+// demandSilence asks at once for a member's own data, which is not at rest while other servers live. For a snapshot it
+// leaves that to lastSilence, so that nobody stops a cluster for a recovery that is then refused.
+func (r *recoverer) demandSilence(ctx context.Context, ports []string, dir string) error {
+	if r.options.Open == nil {
+		return r.silence(ctx, ports, dir)
+	}
+	r.unasked = append(r.unasked, ports...)
+	return nil
+}
+
+// lastSilence only warns in a dry run, which can thus prove a snapshot while the cluster still runs.
+func (r *recoverer) lastSilence(ctx context.Context) error {
+	if len(r.unasked) == 0 {
+		return nil
+	}
+	err := r.silence(ctx, r.unasked, r.journal.material())
+	if err == nil || !r.options.DryRun {
+		return err
+	}
+	warning := "without --dry-run, this would be refused: " + err.Error()
+	r.journal.Report.Warnings = append(r.journal.Report.Warnings, warning)
+	r.progress.Note("warning: " + warning)
+	return nil
 }
 
 // silence refuses while a server answers that has the CA in dir, or either that directory's or this machine's CA for etcd.

@@ -31,6 +31,8 @@ type recoverer struct {
 	// earlier is who the machine was, and is the zero value on a blank one.
 	earlier nodestate.Node
 	journal journal
+	// unasked holds the ports that must be silent, until all else is checked.
+	unasked []string
 }
 
 // Recover makes this machine the only master of a cluster that has lost its quorum for good, from a snapshot or from
@@ -127,7 +129,10 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 		return err
 	}
 	r.show()
-	return r.follow(ctx)
+	if err := r.follow(ctx); err != nil {
+		return err
+	}
+	return r.lastSilence(ctx)
 }
 
 func (r *recoverer) request() request {
@@ -147,7 +152,7 @@ func (r *recoverer) resume(ctx context.Context, last journal) error {
 	if last.isPlaced() {
 		return nil
 	}
-	return r.silence(ctx, recovery.Ports(last.Plan.Searched), last.material())
+	return r.demandSilence(ctx, recovery.Ports(last.Plan.Searched), last.material())
 }
 
 // follow gives start's steps what the journal says.
