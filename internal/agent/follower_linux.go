@@ -141,9 +141,12 @@ func (f *follower) take(ctx context.Context, o role.Observed, step role.Step) er
 	case role.Wait:
 		return nil
 	case role.Wipe:
-		// Those snapshots hold the keys too. They go first, since a node with no keys is not wiped again.
-		if err := durable.Remove(f.root.Path(layout.Snapshots)); err != nil {
-			return err
+		// What an upgrade or a recovery has kept holds the keys too. It goes first, since a node with no keys is not wiped again.
+		copies, _ := filepath.Glob(f.root.Path(layout.Lib, "before-recovery-*"))
+		for _, dir := range append(copies, f.root.Path(layout.Lib, "recovery"), f.root.Path(layout.Snapshots)) {
+			if err := durable.Remove(dir); err != nil {
+				return err
+			}
 		}
 		return credentials.Wipe(f.root, o.Node)
 	case role.Unseal:
