@@ -160,6 +160,14 @@ func (f *recoverFlags) source() (selfhost.Saved, error) {
 		content, found, err := snapshotstore.Open(ctx, location, options)
 		return content, found.String(), err
 	}
+	saved.Reopen = func(ctx context.Context, name string) (io.ReadCloser, error) {
+		file, options, err := f.storage.locate(name)
+		if err != nil {
+			return nil, err
+		}
+		content, _, err := snapshotstore.Open(ctx, file, options)
+		return content, err
+	}
 	return saved, nil
 }
 

@@ -65,6 +65,16 @@ func (j journal) canResume() bool {
 	return j.ID != "" && !j.Done && exists(j.material()) && (j.isPlaced() || exists(j.member()))
 }
 
+// chosen returns the file that this recovery took from a destination, if a request is to take the same, or else "".
+// The recovered cluster may have saved there since. To restore anew after a finished recovery is another matter:
+// that file may by then be long out of date.
+func (j journal) chosen(asked request, again bool) string {
+	if asked.Snapshot == "" || asked.Snapshot != j.Request.Snapshot || asked.Snapshot == j.Report.Source || j.Done && (again || asked != j.Request) {
+		return ""
+	}
+	return j.Report.Source
+}
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil

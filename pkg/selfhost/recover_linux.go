@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -117,6 +118,15 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 	lists, _ := nodestate.EndpointsFile(root).Read() // a blank machine has none
 	// A cluster that has grown since is no longer what that run left, and may have had another disaster.
 	grown := last.isPlaced() && len(lists.Others(r.earlier)) > 0
+	if file := last.chosen(r.request(), r.options.Again); file != "" && !grown && r.options.Reopen != nil {
+		r.options.Open = func(ctx context.Context) (io.ReadCloser, string, error) {
+			content, err := r.options.Reopen(ctx, file)
+			if err != nil {
+				err = fmt.Errorf("%w\n  the last recovery took %s; to take another, name it with --snapshot", err, file)
+			}
+			return content, file, err
+		}
+	}
 	if last.Request != r.request() || r.options.Again || grown || !last.Done && !last.canResume() {
 		last = journal{}
 	}

@@ -13,8 +13,10 @@ import (
 // Saved is where a cluster's data and keys come from, when it does not run.
 type Saved struct {
 	// Snapshot names what Open opens: a Keelson snapshot, or one of etcdctl's. Open also says which file that turned out to be.
-	Snapshot   string
-	Open       func(context.Context) (content io.ReadCloser, name string, err error)
+	Snapshot string
+	Open     func(context.Context) (content io.ReadCloser, name string, err error)
+	// Reopen, which may be nil, opens a file that Open has named in an earlier run.
+	Reopen     func(ctx context.Context, name string) (io.ReadCloser, error)
 	Identities []age.Identity
 	// AssetDir has the keys, unless the snapshot does. Without it they are this machine's own.
 	AssetDir string
