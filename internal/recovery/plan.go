@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/restore"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/turn"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
@@ -92,6 +93,7 @@ func Decide(c Cluster, in Input) (Plan, error) {
 		return p, err
 	}
 	p.fitRoster(c, in)
+	p.endUnfinished(c)
 	// Whoever held these is gone, and each would take its time to expire.
 	p.delete = append(append(p.delete, c.Claims...), configMapsPath+turn.ConfigMapName)
 	for _, name := range []component.Name{component.ControllerManager, component.Scheduler, component.Controller} {
@@ -101,6 +103,15 @@ func Decide(c Cluster, in Input) (Plan, error) {
 		p.warn("%s must answer before the control plane's pods can be created; if the hand-off waits for them, run beside this command: kubectl delete %[1]s", name)
 	}
 	return p, nil
+}
+
+// endUnfinished drops the records of work that cannot go on after a recovery.
+func (p *Plan) endUnfinished(c Cluster) {
+	// Its plan would send the workers to a former master.
+	if c.ConfigMaps[status.EjectConfigMap] != nil {
+		p.delete = append(p.delete, configMapsPath+status.EjectConfigMap)
+		p.warn("an eject was under way when the data was saved, and is given up; a node that it has converted must be reset and join again")
+	}
 }
 
 // ErrExternal means that the cluster's etcd is not Keelson's to restore.

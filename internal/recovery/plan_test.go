@@ -25,6 +25,7 @@ import (
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/restore"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
@@ -244,6 +245,15 @@ func TestAnotherBuild(t *testing.T) {
 		if plan.Keeps(object, false) != kept || !(Plan{}).Keeps(object, false) {
 			t.Errorf("%s of %s: kept is %t", object, object.File, !kept)
 		}
+	}
+}
+
+func TestAnEjectIsGivenUp(t *testing.T) {
+	w := newWorld(t, "")
+	w.put(configMapsPath+status.EjectConfigMap, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: status.EjectConfigMap}})
+	w.warns(must(w.recover(blank())), "an eject was under way")
+	if w.read().ConfigMaps[status.EjectConfigMap] != nil {
+		t.Error("the eject's record is still there")
 	}
 }
 

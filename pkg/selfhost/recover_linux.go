@@ -13,6 +13,8 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/convert"
+	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/nodeimage"
@@ -104,6 +106,9 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 	if r.programs, err = nodeimage.Find(); err != nil {
 		return err
 	}
+	if err := refuseEjected(); err != nil {
+		return err
+	}
 	last, err := journalFile.Read()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w\n  to recover afresh, remove %s", err, recoveryDir)
@@ -143,6 +148,19 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 		return err
 	}
 	return r.lastSilence(ctx)
+}
+
+// refuseEjected finds what would run beside the recovered control plane, on its data and its ports.
+func refuseEjected() error {
+	files := []string{convert.UnitPath}
+	for _, name := range component.BootPath() {
+		files = append(files, kubeadm.ManifestPath(name))
+	}
+	if i := slices.IndexFunc(files, exists); i >= 0 {
+		return fmt.Errorf("this machine has %s, so an eject has begun here, or kubeadm runs it"+
+			"\n  recover on another machine, or finish an eject that is under way: bootstrap eject --yes", files[i])
+	}
+	return nil
 }
 
 func (r *recoverer) request() request {
