@@ -23,6 +23,7 @@ import (
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/turn"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -111,6 +112,14 @@ func (p *Plan) endUnfinished(c Cluster) {
 	if c.ConfigMaps[status.EjectConfigMap] != nil {
 		p.delete = append(p.delete, configMapsPath+status.EjectConfigMap)
 		p.warn("an eject was under way when the data was saved, and is given up; a node that it has converted must be reset and join again")
+	}
+	// Every DaemonSet now has this build, and apply would go by the record instead.
+	if stored := c.ConfigMaps[upgrade.ConfigMapName]; stored != nil {
+		if record, err := upgrade.Decode(stored.Data); err == nil && record.Rebuild != nil {
+			stored, record.Rebuild = stored.DeepCopy(), nil
+			stored.Data = record.Encode()
+			p.put[configMapsPath+stored.Name] = stored
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ import (
 	"keelson.dev/keelson/internal/restore"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
@@ -245,6 +246,16 @@ func TestAnotherBuild(t *testing.T) {
 		if plan.Keeps(object, false) != kept || !(Plan{}).Keeps(object, false) {
 			t.Errorf("%s of %s: kept is %t", object, object.File, !kept)
 		}
+	}
+}
+
+func TestAChangeOfBuildEnds(t *testing.T) {
+	w := newWorld(t, "")
+	record := upgrade.Record{State: upgrade.State{Rebuild: &upgrade.Rebuild{From: "old", To: version.Version}, Pins: map[string]string{"etcd": "kept"}}}
+	w.put(configMapsPath+upgrade.ConfigMapName, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: upgrade.ConfigMapName}, Data: record.Encode()})
+	must(w.recover(blank()))
+	if after := must(upgrade.Decode(w.read().ConfigMaps[upgrade.ConfigMapName].Data)); after.Rebuild != nil || after.Pins["etcd"] != "kept" {
+		t.Errorf("the record is %+v", after)
 	}
 }
 
