@@ -231,8 +231,14 @@ func TestAnotherBuild(t *testing.T) {
 			}
 		})
 	}
+	etcd := w.read().DaemonSets["etcd"]
+	metav1.SetMetaDataAnnotation(&etcd.ObjectMeta, appsv1.DeprecatedTemplateGeneration, "4")
+	w.put(daemonSetsPath+"etcd", etcd)
 	plan := must(w.recover(blank()))
 	w.warns(plan, "ran Keelson old")
+	if got := w.read().DaemonSets["etcd"].Annotations[appsv1.DeprecatedTemplateGeneration]; got != "5" {
+		t.Errorf("the template's generation is %q, so its pods would not be replaced", got)
+	}
 	w.has(daemonSetsPath, "etcd kube-apiserver kube-controller-manager kube-scheduler")
 	spec := w.read().DaemonSets["etcd"].Spec.Template.Spec
 	if spec.Volumes[0].HostPath.Path != layout.BatonDir(version.Version) || !slices.Contains(spec.Containers[0].Args, "--by-hand") {

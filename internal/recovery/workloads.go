@@ -6,11 +6,13 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	etcdversion "go.etcd.io/etcd/api/v3/version"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	release "k8s.io/apimachinery/pkg/util/version"
 
@@ -96,7 +98,7 @@ func (p *Plan) fitWorkloads(c Cluster, in Input) error {
 	for _, name := range slices.Sorted(maps.Keys(c.DaemonSets)) {
 		sets[name] = c.DaemonSets[name].DeepCopy()
 		if build := rebuild(&sets[name].Spec.Template.Spec); build != "" {
-			sets[name].Generation++
+			raiseGeneration(sets[name])
 			p.Keelson, p.put[daemonSetsPath+name] = build, sets[name]
 		}
 	}
@@ -208,6 +210,14 @@ func rebuild(spec *corev1.PodSpec) (other string) {
 		}
 	}
 	return other
+}
+
+// raiseGeneration does what an API server would for a changed template. A pod that has the annotation's number
+// counts as up to date, whatever its hash.
+func raiseGeneration(set *appsv1.DaemonSet) {
+	set.Generation++
+	template, _ := strconv.ParseInt(set.Annotations[appsv1.DeprecatedTemplateGeneration], 10, 64) // none counts as zero
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, appsv1.DeprecatedTemplateGeneration, strconv.FormatInt(template+1, 10))
 }
 
 func imageOf(set *appsv1.DaemonSet) string {
