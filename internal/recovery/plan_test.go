@@ -25,6 +25,8 @@ import (
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/restore"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
@@ -229,8 +231,14 @@ func TestAnotherBuild(t *testing.T) {
 			}
 		})
 	}
+	etcd := w.read().DaemonSets["etcd"]
+	metav1.SetMetaDataAnnotation(&etcd.ObjectMeta, appsv1.DeprecatedTemplateGeneration, "4")
+	w.put(daemonSetsPath+"etcd", etcd)
 	plan := must(w.recover(blank()))
 	w.warns(plan, "ran Keelson old")
+	if got := w.read().DaemonSets["etcd"].Annotations[appsv1.DeprecatedTemplateGeneration]; got != "5" {
+		t.Errorf("the template's generation is %q, so its pods would not be replaced", got)
+	}
 	w.has(daemonSetsPath, "etcd kube-apiserver kube-controller-manager kube-scheduler")
 	spec := w.read().DaemonSets["etcd"].Spec.Template.Spec
 	if spec.Volumes[0].HostPath.Path != layout.BatonDir(version.Version) || !slices.Contains(spec.Containers[0].Args, "--by-hand") {
@@ -244,6 +252,25 @@ func TestAnotherBuild(t *testing.T) {
 		if plan.Keeps(object, false) != kept || !(Plan{}).Keeps(object, false) {
 			t.Errorf("%s of %s: kept is %t", object, object.File, !kept)
 		}
+	}
+}
+
+func TestAChangeOfBuildEnds(t *testing.T) {
+	w := newWorld(t, "")
+	record := upgrade.Record{State: upgrade.State{Rebuild: &upgrade.Rebuild{From: "old", To: version.Version}, Pins: map[string]string{"etcd": "kept"}}}
+	w.put(configMapsPath+upgrade.ConfigMapName, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: upgrade.ConfigMapName}, Data: record.Encode()})
+	must(w.recover(blank()))
+	if after := must(upgrade.Decode(w.read().ConfigMaps[upgrade.ConfigMapName].Data)); after.Rebuild != nil || after.Pins["etcd"] != "kept" {
+		t.Errorf("the record is %+v", after)
+	}
+}
+
+func TestAnEjectIsGivenUp(t *testing.T) {
+	w := newWorld(t, "")
+	w.put(configMapsPath+status.EjectConfigMap, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: status.EjectConfigMap}})
+	w.warns(must(w.recover(blank())), "an eject was under way")
+	if w.read().ConfigMaps[status.EjectConfigMap] != nil {
+		t.Error("the eject's record is still there")
 	}
 }
 
@@ -346,6 +373,8 @@ func TestSilenceTellsAServerFromAStranger(t *testing.T) {
 	ports := []string{listener.Addr().(*net.TCPAddr).String()}
 	if err := Silence(t.Context(), ports, []*x509.Certificate{ours.Cert}); err == nil || !strings.Contains(err.Error(), ports[0]) {
 		t.Errorf("a server of the cluster gives %v", err)
+	} else if strings.Contains(err.Error(), "reset") {
+		t.Errorf("the advice destroys data that may yet be needed: %v", err)
 	}
 	if err := Silence(t.Context(), ports, []*x509.Certificate{theirs.Cert}); err != nil {
 		t.Errorf("a stranger gives %v", err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -12,6 +13,8 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/convert"
+	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/nodeimage"
@@ -31,6 +34,8 @@ type recoverer struct {
 	// earlier is who the machine was, and is the zero value on a blank one.
 	earlier nodestate.Node
 	journal journal
+	// unasked holds the ports that must be silent, until all else is checked.
+	unasked []string
 }
 
 // Recover makes this machine the only master of a cluster that has lost its quorum for good, from a snapshot or from
@@ -101,6 +106,9 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 	if r.programs, err = nodeimage.Find(); err != nil {
 		return err
 	}
+	if err := refuseEjected(); err != nil {
+		return err
+	}
 	last, err := journalFile.Read()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w\n  to recover afresh, remove %s", err, recoveryDir)
@@ -115,6 +123,15 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 	lists, _ := nodestate.EndpointsFile(root).Read() // a blank machine has none
 	// A cluster that has grown since is no longer what that run left, and may have had another disaster.
 	grown := last.isPlaced() && len(lists.Others(r.earlier)) > 0
+	if file := last.chosen(r.request(), r.options.Again); file != "" && !grown && r.options.Reopen != nil {
+		r.options.Open = func(ctx context.Context) (io.ReadCloser, string, error) {
+			content, err := r.options.Reopen(ctx, file)
+			if err != nil {
+				err = fmt.Errorf("%w\n  the last recovery took %s; to take another, name it with --snapshot", err, file)
+			}
+			return content, file, err
+		}
+	}
 	if last.Request != r.request() || r.options.Again || grown || !last.Done && !last.canResume() {
 		last = journal{}
 	}
@@ -127,7 +144,23 @@ func (r *recoverer) check(ctx context.Context) (err error) {
 		return err
 	}
 	r.show()
-	return r.follow(ctx)
+	if err := r.follow(ctx); err != nil {
+		return err
+	}
+	return r.lastSilence(ctx)
+}
+
+// refuseEjected finds what would run beside the recovered control plane, on its data and its ports.
+func refuseEjected() error {
+	files := []string{convert.UnitPath}
+	for _, name := range component.BootPath() {
+		files = append(files, kubeadm.ManifestPath(name))
+	}
+	if i := slices.IndexFunc(files, exists); i >= 0 {
+		return fmt.Errorf("this machine has %s, so an eject has begun here, or kubeadm runs it"+
+			"\n  recover on another machine, or finish an eject that is under way: bootstrap eject --yes", files[i])
+	}
+	return nil
 }
 
 func (r *recoverer) request() request {
@@ -147,7 +180,7 @@ func (r *recoverer) resume(ctx context.Context, last journal) error {
 	if last.isPlaced() {
 		return nil
 	}
-	return r.silence(ctx, recovery.Ports(last.Plan.Searched), last.material())
+	return r.demandSilence(ctx, recovery.Ports(last.Plan.Searched), last.material())
 }
 
 // follow gives start's steps what the journal says.
