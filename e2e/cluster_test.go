@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -158,7 +159,7 @@ func nothingHasCrashed(t *testing.T, c *cluster.Cluster) {
 		}
 	}
 	// baton restarts its program with no help from the kubelet, so a crash need not show above.
-	for _, name := range component.BootPath() {
+	for _, name := range usualBootPath() {
 		for _, contender := range c.Board(name).Contenders {
 			if contender.Strikes > 0 {
 				t.Errorf("%s failed under its %s: %+v", name, contender.Role, contender.Last)
@@ -184,4 +185,9 @@ func clusterState(c *cluster.Cluster) string {
 
 func etcdctl(c *cluster.Cluster, args ...string) string {
 	return c.Run(cluster.Etcdctl(args...)...)
+}
+
+// usualBootPath returns the boot path of a cluster that has no etcd for Events.
+func usualBootPath() []component.Name {
+	return slices.DeleteFunc(component.BootPath(), func(name component.Name) bool { return name == component.Events })
 }

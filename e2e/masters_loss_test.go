@@ -87,7 +87,7 @@ func takesNoWrite(c *cluster.Cluster) cluster.Condition {
 func provenEverywhere(c *cluster.Cluster) string {
 	var lines []string
 	for _, master := range masters {
-		for _, name := range component.BootPath() {
+		for _, name := range usualBootPath() {
 			lines = append(lines, fmt.Sprint(master, " ", name, " ", c.On(master).Proven(name)))
 		}
 	}

@@ -165,10 +165,10 @@ func deletions() []mistake {
 		}
 	}
 	var all []mistake
-	for _, name := range component.BootPath() {
+	for _, name := range usualBootPath() {
 		all = append(all, deletion(string(name), name))
 	}
-	return append(all, deletion(string(component.Controller), component.Controller), deletion("all six", component.BootPath()...))
+	return append(all, deletion(string(component.Controller), component.Controller), deletion("all six", usualBootPath()...))
 }
 
 // refuseEverything has no server behind it.

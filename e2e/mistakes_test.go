@@ -53,7 +53,7 @@ func TestMistakes(t *testing.T) {
 		c.Eventually("the rest are deleted", func(ctx context.Context) error {
 			return c.Core.Pods(component.Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: component.Label})
 		})
-		c.Eventually("its pods are gone", parentsAreGone(c, component.BootPath()...))
+		c.Eventually("its pods are gone", parentsAreGone(c, usualBootPath()...))
 		c.Remedy(c.Diagnose(cluster.Cause{Message: "Node was deleted"}))
 		c.WaitHealthy()
 		c.NewDeploymentGetsPod(cluster.Ready)
@@ -106,7 +106,7 @@ func (m mistake) survive(t *testing.T, c *cluster.Cluster) {
 
 func aParentIsGone(c *cluster.Cluster) cluster.Condition {
 	return func(ctx context.Context) (err error) {
-		for _, name := range component.BootPath() {
+		for _, name := range usualBootPath() {
 			if err = parentsAreGone(c, name)(ctx); err == nil {
 				break
 			}

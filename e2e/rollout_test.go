@@ -20,7 +20,7 @@ import (
 func TestRollouts(t *testing.T) {
 	beyondCore(t)
 	shared := cluster.Share(t, nil)
-	six := component.BootPath()
+	six := usualBootPath()
 
 	// One change at a time shows the pause that each costs by itself.
 	for _, name := range []component.Name{apiServer, etcd} {
