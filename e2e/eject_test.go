@@ -62,6 +62,8 @@ func TestEject(t *testing.T) {
 	n2.PowerCut()
 	t.Logf("%v", interrupted())
 	mentions(t, c.Diagnose(cluster.Cause{Message: "eject has begun"})[0].Remedy, "bootstrap eject")
+	mentions(t, c.Expect(1, "bootstrap", "start", "--asset-dir", cluster.Assets).Stderr, "an eject has begun")
+	mentions(t, c.Expect(1, "bootstrap", "apply", "--config", cluster.Assets+"/cluster.yaml").Stderr, "being ejected")
 	t.Logf("%v", c.Expect(0, ejectCommand...))
 	t.Logf("n1's service:\n%s", c.Sh("journalctl -o short-precise -u keelson-eject | cut -c8-200"))
 

@@ -16,10 +16,13 @@ import (
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/placement"
+	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/upgrade"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 )
+
+const finishEject = status.BeingEjected + "; finish that: bootstrap eject"
 
 // Plan is all that an apply will do, worked out before it does any of it.
 type Plan struct {
@@ -97,6 +100,10 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	cluster, err := c.gather(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if cluster.Ejecting {
+		p.refuse(finishEject)
+		return p, nil
 	}
 	if p.upgrade, err = c.upgradeRecord(ctx); err != nil {
 		return nil, err

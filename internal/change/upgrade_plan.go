@@ -69,7 +69,7 @@ func (c *Client) planUpgrade(ctx context.Context, u *Upgrade, plan func(upgrade.
 		u.Refusals = append(u.Refusals, "an apply has yet to finish moving etcd; run it again, or apply the stored configuration")
 	}
 	if cluster.Ejecting {
-		u.Refusals = append(u.Refusals, "the cluster is being ejected; finish that: bootstrap eject")
+		u.Refusals = append(u.Refusals, finishEject)
 	}
 	for _, step := range u.Steps {
 		if len(u.Refusals) > 0 || step.Action != upgrade.Roll && step.Action != upgrade.Prepare {

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/internal/status"
 )
 
 type operation func(*Operator, context.Context, string) (*Plan, error)
@@ -39,6 +40,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	uncontrolled, unadmitted := newWorld(t, 3), newWorld(t, 1)
 	uncontrolled.must(uncontrolled.client.Tracker().Delete(pods, component.Namespace, "controller"))
 	unadmitted.must(unadmitted.client.Tracker().Delete(configMaps, admission.RecordNamespace, "n2"))
+	ejecting := newWorld(t, 3)
+	ejecting.must(ejecting.client.Tracker().Add(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: component.Namespace, Name: status.EjectConfigMap}}))
 	for _, test := range []struct {
 		world      *world
 		plan       operation
@@ -52,6 +55,8 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		{newWorld(t, 1, "n2"), promote, "n2", "does not answer"},
 		{unadmitted, promote, "n2", "no pinned key"},
 		{uncontrolled, (*Operator).Demote, "n2", "no pod of keelson-controller is ready"},
+		{ejecting, promote, "n4", "cannot promote n4: the cluster is being ejected"},
+		{ejecting, (*Operator).Demote, "n2", "cannot demote n2: the cluster is being ejected"},
 	} {
 		_, err := test.plan(test.world.Operator, t.Context(), test.node)
 		if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), test.want) || len(test.world.writes()) > 0 {

@@ -67,6 +67,15 @@ func (o *Operator) findNode(ctx context.Context, verb, name string) (status.Clus
 	return c, err
 }
 
+// findChangeable is findNode for a change of role.
+func (o *Operator) findChangeable(ctx context.Context, verb, name string) (status.Cluster, error) {
+	c, err := o.findNode(ctx, verb, name)
+	if err == nil && c.Ejecting {
+		err = &Refusal{Action: verb + " " + name, Reason: status.BeingEjected, Remedy: "bootstrap eject"}
+	}
+	return c, err
+}
+
 func knows(c status.Cluster, name string) bool {
 	return slices.Contains(c.Names(), name) || slices.ContainsFunc(c.Records, func(r admission.Record) bool { return r.Name == name })
 }

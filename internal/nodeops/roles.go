@@ -19,7 +19,7 @@ import (
 
 // Promote plans to give a node a role, in addition to any that it has.
 func (o *Operator) Promote(ctx context.Context, name string, role roster.Role) (*Plan, error) {
-	c, err := o.findNode(ctx, "promote", name)
+	c, err := o.findChangeable(ctx, "promote", name)
 	if err == nil {
 		err = canPromote(c, name, role)
 	}
@@ -75,7 +75,7 @@ func noteEvenVoters(p *Plan, c status.Cluster) {
 
 // Demote plans to make a node a worker.
 func (o *Operator) Demote(ctx context.Context, name string) (*Plan, error) {
-	c, err := o.findNode(ctx, "demote", name)
+	c, err := o.findChangeable(ctx, "demote", name)
 	if err != nil {
 		return nil, err
 	}

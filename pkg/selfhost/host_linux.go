@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/convert"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/layout"
@@ -33,6 +34,9 @@ func (s *starter) check(ctx context.Context) error {
 	if s.programs, err = nodeimage.Find(); err != nil {
 		return err
 	}
+	if err := refuseConverting(); err != nil {
+		return err
+	}
 	var unreadable []error
 	s.objects, unreadable = manifest.ReadDir(s.assets.Path(render.ManifestsDir))
 	for _, err := range unreadable {
@@ -53,6 +57,14 @@ func (s *starter) check(ctx context.Context) error {
 	}
 	s.facts = preflight.Observe(ctx, s.want)
 	return s.heed(preflight.Judge(s.facts, s.want))
+}
+
+// refuseConverting keeps a node's kubeconfigs from being sent back to a proxy that is about to go.
+func refuseConverting() error {
+	if exists(convert.UnitPath) {
+		return errors.New("an eject has begun on this machine\n  finish it: bootstrap eject --yes")
+	}
+	return nil
 }
 
 // heed shows the warnings, and returns the failures.

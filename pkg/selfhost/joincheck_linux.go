@@ -33,6 +33,9 @@ func (j *joiner) check(ctx context.Context) error {
 }
 
 func (j *joiner) survey(ctx context.Context) ([]preflight.Finding, error) {
+	if err := refuseConverting(); err != nil {
+		return nil, err
+	}
 	if err := j.find(ctx); err != nil {
 		return nil, err
 	}
