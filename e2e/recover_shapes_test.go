@@ -61,3 +61,42 @@ func TestRecoverAnEarlierBuild(t *testing.T) {
 	c.WaitMasters("n1")
 	same(t, "the builds that the DaemonSets name", c.Sh(`kubectl -n kube-system get daemonsets -o yaml | grep -oP '(localhost/keelson:|keelson/bin/)\K[^\s"]+' | sort -u | wc -l`), "1")
 }
+
+// TestRehearsal recovers a copy beside a cluster that goes on serving, and then lets the two meet.
+func TestRehearsal(t *testing.T) {
+	beyondCore(t)
+	c := cluster.Blank(t, lab.Options{Hosts: 2})
+	c.Render()
+	c.Start()
+	c.Apply(treasure)
+	c.Run(cluster.Etcdctl("snapshot", "save", "/root/etcd.db")...)
+	c.Apply(later)
+	duplicate := c.On("n2")
+	pack(t, c, "assets", "etcd.db")(duplicate)
+
+	c.Must(c.Lab.Partition(t.Context(), "n2"))
+	recoverWith(t, duplicate, recoverCommand("--snapshot", "/root/etcd.db", "--asset-dir", cluster.Assets))
+	hasTreasureAndNothingLater(t, duplicate)
+	c.Must(c.Lab.Heal(t.Context()))
+	duplicate.Eventually("the copy has found the real cluster", duplicate.Succeeds("bootstrap status 2>&1 | grep 'found in use at 192.0.2.11'"))
+
+	// It now looks like a cluster that has only just come back.
+	c.PowerCut()
+	c.WaitMasters("n1")
+	c.Kubectl("get", "configmap", "later")
+	if roster := c.Kubectl("-n", "kube-system", "get", "configmaps", "-o", "jsonpath={..annotations}"); matches(roster, "recovery-v1") {
+		t.Fatalf("the real cluster was told of the recovery:\n%s", roster)
+	}
+}
+
+// pack reads files in a host's /root, and returns the way to put them on another.
+func pack(t *testing.T, from *cluster.Cluster, names ...string) (unpack func(to *cluster.Cluster)) {
+	t.Helper()
+	from.Run(append([]string{"tar", "-C", "/root", "-cf", "/var/carried.tar"}, names...)...)
+	carried, err := from.Host.ReadFile(t.Context(), "/var/carried.tar")
+	from.Must(err)
+	return func(to *cluster.Cluster) {
+		to.WriteFile("/var/carried.tar", string(carried))
+		to.Run("tar", "-C", "/root", "-xf", "/var/carried.tar")
+	}
+}

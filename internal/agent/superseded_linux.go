@@ -13,7 +13,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
@@ -38,7 +40,7 @@ const (
 // of the recovered one, but enough of them have a quorum of their own, and their API servers' certificates are still good.
 //
 // One without a quorum reads the recovered cluster's roster, if its proxy knows the way. Those with a quorum read their own,
-// so the recovered cluster's servers look for them, and write the news there.
+// so the recovered cluster's servers look for them, and write the news there, unless they are in use.
 func (a *agent) followRecovery(ctx context.Context) {
 	for wake.Pause(ctx, recoveryPace) {
 		configMaps, _, _ := a.roster.Items()
@@ -68,13 +70,21 @@ func (a *agent) followRecovery(ctx context.Context) {
 	}
 }
 
-// asController returns a client of one API server, with the credentials that may change the roster and delete a Node.
+// as leads to one API server, with a component's credentials.
+func (a *agent) as(name component.Name, server string) (*rest.Config, error) {
+	config, err := kube.Config(a.root.Path(layout.Credentials(string(name)), layout.KubeconfigFile))
+	if err == nil {
+		config.Host, config.ServerName = server, "127.0.0.1"
+	}
+	return config, err
+}
+
+// asController returns a client that may change the roster and delete a Node.
 func (a *agent) asController(server string) (corev1client.CoreV1Interface, error) {
-	config, err := kube.Config(a.root.Path(layout.Credentials(string(component.Controller)), layout.KubeconfigFile))
+	config, err := a.as(component.Controller, server)
 	if err != nil {
 		return nil, err
 	}
-	config.Host, config.ServerName = server, "127.0.0.1"
 	return corev1client.NewForConfig(config)
 }
 
@@ -95,10 +105,61 @@ func (a *agent) tell(ctx context.Context, address netip.Addr, recovery roster.Re
 	if err != nil || !recovery.Overrules(roster.RecoveryOf(theirs)) {
 		return
 	}
+	if inUse, err := a.isInUse(ctx, "https://"+server, recovery); err != nil {
+		return
+	} else if inUse {
+		if a.spare(ctx, address) == nil {
+			slog.Warn("the cluster from before the recovery is in use, and is left running", "address", address)
+		}
+		return
+	}
 	recovery.Annotate(theirs)
 	if _, err := configMaps.Update(ctx, theirs, metav1.UpdateOptions{}); err == nil {
 		slog.Warn("a server from before the recovery has come back, and has been told to shut down", "address", address)
 	}
+}
+
+// isInUse asks a former server for the Leases of its controllers.
+func (a *agent) isInUse(ctx context.Context, server string, recovery roster.Recovery) (bool, error) {
+	for _, name := range []component.Name{component.ControllerManager, component.Scheduler} {
+		config, err := a.as(name, server)
+		if err != nil {
+			return false, err
+		}
+		client, err := coordinationclient.NewForConfig(config)
+		if err != nil {
+			return false, err
+		}
+		lease, err := client.Leases(component.Namespace).Get(ctx, string(name), metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return false, err
+		}
+		if err == nil && recovery.Outlived(lease.Spec) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// spare ends the search, for every server of the recovered cluster.
+func (a *agent) spare(ctx context.Context, rival netip.Addr) error {
+	core, err := a.asController(layout.LocalAPI)
+	if err != nil {
+		return err
+	}
+	configMaps := core.ConfigMaps(component.Namespace)
+	own, err := configMaps.Get(ctx, roster.ConfigMapName, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	recovery := roster.RecoveryOf(own)
+	if recovery.EtcdCA == "" || recovery.Rival.IsValid() {
+		return nil
+	}
+	recovery.Rival = rival
+	recovery.Annotate(own)
+	_, err = configMaps.Update(ctx, own, metav1.UpdateOptions{})
+	return err
 }
 
 // isForeign reports whether an etcd answers at host:port with a certificate that this node's CA for etcd did not sign.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -15,6 +16,9 @@ const RecoveryAnnotation = "keelson.dev/recovery-v1"
 
 // searchTime is for how long a recovered cluster looks for its former servers.
 const searchTime = 30 * 24 * time.Hour
+
+// longService is far more than it takes to find servers that have just come back.
+const longService = 10 * time.Minute
 
 // Recovery tells the servers of a recovered cluster from those that it had before. Both have the cluster's CA,
 // but each recovery makes a new CA for etcd. The zero value stands for a cluster that was never recovered.
@@ -27,6 +31,8 @@ type Recovery struct {
 	Former []netip.Addr `json:"former,omitempty"`
 	// Voters is set only in the copy that is left in a former server's roster. It leads to the recovered etcd, as host:port.
 	Voters []string `json:"voters,omitempty"`
+	// Rival is where the earlier cluster was found in use. From then on it is left alone, also when it reboots.
+	Rival netip.Addr `json:"rival,omitzero"`
 }
 
 // RecoveryOf reads the roster's annotation. One that is missing or damaged shows no recovery.
@@ -51,12 +57,21 @@ func (r Recovery) Supersedes(etcdCA string) bool {
 
 // Missing returns the addresses at which a former server may yet come back: those that no present one has.
 func (r Recovery) Missing(servers []Server, now time.Time) []netip.Addr {
-	if now.Sub(r.At) > searchTime {
+	if now.Sub(r.At) > searchTime || r.Rival.IsValid() {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Former), func(address netip.Addr) bool {
 		return slices.ContainsFunc(servers, func(s Server) bool { return s.Address == address })
 	})
+}
+
+// Outlived reports whether a leader's Lease shows that the earlier cluster worked through the recovery, or for long after it.
+// It then has writes that the recovered one lacks, and may be the real one, of which this is a copy.
+func (r Recovery) Outlived(lease coordinationv1.LeaseSpec) bool {
+	if lease.AcquireTime == nil || lease.RenewTime == nil || !lease.RenewTime.After(r.At) {
+		return false
+	}
+	return lease.AcquireTime.Time.Before(r.At) || lease.RenewTime.Sub(lease.AcquireTime.Time) > longService
 }
 
 // Overrules reports whether the roster that carries theirs should be told of this recovery. A later or an unrelated one is left alone.

@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestRecovery(t *testing.T) {
@@ -41,5 +43,31 @@ func TestRecovery(t *testing.T) {
 	}
 	if got := first.Missing(nil, first.At.Add(searchTime+time.Second)); got != nil {
 		t.Errorf("it still looks for %v", got)
+	}
+}
+
+func TestOnlyAClusterInUseOutlivesARecovery(t *testing.T) {
+	recovery := Recovery{At: time.Now(), Former: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
+	for name, c := range map[string]struct {
+		acquired, renewed time.Duration
+		want              bool
+	}{
+		"off since before it":   {-time.Hour, -time.Minute, false},
+		"just come back":        {time.Hour, time.Hour + time.Minute, false},
+		"at work all through":   {-time.Second, time.Second, true},
+		"back for a good while": {time.Hour, 2 * time.Hour, true},
+	} {
+		lease := coordinationv1.LeaseSpec{
+			AcquireTime: &metav1.MicroTime{Time: recovery.At.Add(c.acquired)}, RenewTime: &metav1.MicroTime{Time: recovery.At.Add(c.renewed)},
+		}
+		if got := recovery.Outlived(lease); got != c.want {
+			t.Errorf("%s: outlived is %t", name, got)
+		}
+	}
+	if recovery.Outlived(coordinationv1.LeaseSpec{}) {
+		t.Error("a Lease that nobody holds shows work")
+	}
+	if recovery.Rival = recovery.Former[0]; recovery.Missing(nil, recovery.At) != nil {
+		t.Error("a rival is still looked for")
 	}
 }

@@ -21,6 +21,7 @@ import (
 type Cluster struct {
 	Nodes       []corev1.Node
 	Servers     []roster.Server
+	Recovery    roster.Recovery
 	Records     []admission.Record
 	Turns       turn.Record
 	DaemonSets  []appsv1.DaemonSet
@@ -92,7 +93,7 @@ func Of(c Cluster) Status {
 		s.RebootSafe = false
 		s.Problems = append(s.Problems, Problem{Message: "the cluster has no nodes"})
 	}
-	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings(), c.rotationWarnings())
+	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings(), c.rotationWarnings(), c.rivalWarnings())
 	if c.Ejecting {
 		s.Problems = []Problem{ejecting}
 	}

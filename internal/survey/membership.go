@@ -27,6 +27,7 @@ func (s *Surveyor) readMembership(ctx context.Context, c *status.Cluster) error 
 		var err error
 		c.Servers, err = roster.Decode(servers)
 		damaged(err, "", "")
+		c.Recovery = roster.RecoveryOf(servers)
 	}
 	turns, turnsErr := configMaps.Get(ctx, turn.ConfigMapName, metav1.GetOptions{})
 	if turnsErr == nil {
