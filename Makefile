@@ -69,7 +69,7 @@ e2e-core: bin/e2e.test lab-ready
 
 e2e-all: bin/e2e.test bin/lab.test lab-ready
 	cd e2e/lab && $(AS_ROOT) ../../bin/lab.test -test.v -test.timeout 30m -test.run '$(RUN)'
-	cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v -test.timeout 4h -test.run '$(RUN)'
+	cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v -test.timeout 8h -test.run '$(RUN)'
 
 lint: bin/golangci-lint
 	@unformatted=$$(gofmt -l assets cmd e2e internal pkg tools); \

@@ -188,6 +188,14 @@ func TestUpgradeOneMaster(t *testing.T) {
 	c.Must(c.Healthy(t.Context()))
 	c.NewDeploymentGetsPod(cluster.Ready)
 	writer.Finish()
+
+	t.Log("the snapshot that the refusal named does lead back")
+	c.Apply(later)
+	recoverWith(t, c, recoverCommand("--snapshot", strings.Fields(snapshot)[0]))
+	runs(t, c, from, "", emulators...)
+	same(t, "what was written after the snapshot", c.Kubectl("get", "configmap", "later", "--ignore-not-found"), "")
+	c.WaitMasters("n1")
+	c.NewDeploymentGetsPod(cluster.Ready)
 }
 
 func TestUpgradeThreeMasters(t *testing.T) {
