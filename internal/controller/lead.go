@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -72,7 +73,12 @@ func (p *process) lead(ctx context.Context, client kubernetes.Interface) {
 	}
 	t.Go(func() { repeat(ctx, "cannot answer a node", toAdmit, admitter.pass) })
 	t.Go(func() { (&spreader{pods: client.CoreV1().Pods(component.Namespace), nodes: annotator.nodes}).run(ctx) })
-	t.Go(func() { repeat(ctx, "cannot annotate a node", toAnnotate, annotator.pass) })
+	t.Go(func() {
+		repeat(ctx, "cannot annotate a node", toAnnotate, func(ctx context.Context) error {
+			defer wake.Pause(ctx, restAfter(len(annotator.nodes.ListKeys())))
+			return annotator.pass(ctx)
+		})
+	})
 	t.Go(func() { p.keepDNS(ctx, members, annotator.rosters, publisher.published) })
 	members.Run(ctx)
 }
@@ -86,6 +92,9 @@ func follow[T runtime.Object](ctx context.Context, t *term, client cache.Getter,
 		}
 	})
 	mirror.Store = objects
+	if nodes, isNodes := any(mirror).(*podwatch.Mirror[*corev1.Node]); isNodes {
+		nodes.Reduce = reduceNode
+	}
 	t.Go(func() { mirror.Run(ctx, client, example, resource, namespace, selector) })
 	trouble := complaint{what: "cannot list " + resource}
 	t.synced = append(t.synced, func() bool {
@@ -95,6 +104,18 @@ func follow[T runtime.Object](ctx context.Context, t *term, client cache.Getter,
 	})
 	return objects
 }
+
+// reduceNode leaves out the bulk of a Node, and all that a heartbeat changes. Whoever updates a Node reads it afresh.
+func reduceNode(node *corev1.Node) {
+	node.ResourceVersion, node.ManagedFields = "", nil
+	node.Status = corev1.NodeStatus{Addresses: node.Status.Addresses, Conditions: node.Status.Conditions}
+	for i := range node.Status.Conditions {
+		node.Status.Conditions[i].LastHeartbeatTime = metav1.Time{}
+	}
+}
+
+// restAfter follows a pass over all nodes, so that many changes share the next one and its cost stays in proportion.
+func restAfter(nodes int) time.Duration { return time.Duration(nodes) * 400 * time.Microsecond }
 
 func (t *term) awaitWatches(ctx context.Context) bool {
 	for _, synced := range t.synced {

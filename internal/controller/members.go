@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 
@@ -116,7 +117,8 @@ func (m Members) Run(ctx context.Context) {
 	s.idle = defragmenter.pass
 	for {
 		pause := s.pass(ctx)
-		if !wake.Pause(ctx, passGap) || !m.Changed.Wait(ctx, pause) {
+		nodes, _ := m.Nodes.List(labels.Everything()) // a cache does not fail
+		if !wake.Pause(ctx, passGap+restAfter(len(nodes))) || !m.Changed.Wait(ctx, pause) {
 			return
 		}
 	}

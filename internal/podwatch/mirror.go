@@ -17,6 +17,8 @@ import (
 // Mirror is a local copy of the objects that a field selector picks.
 type Mirror[T runtime.Object] struct {
 	cache.Store
+	// Reduce, if set, clears what nobody will read. An update that leaves the rest as it was is then no change.
+	Reduce  func(T)
 	changed func()
 
 	mutex  sync.Mutex
@@ -97,10 +99,26 @@ func (m *Mirror[T]) Items() (items []T, synced bool, err error) {
 }
 
 // Add is for the reflector.
-func (m *Mirror[T]) Add(object any) error { defer m.changed(); return m.Store.Add(object) }
+func (m *Mirror[T]) Add(object any) error { return m.Update(object) }
 
 // Update is for the reflector.
-func (m *Mirror[T]) Update(object any) error { defer m.changed(); return m.Store.Update(object) }
+func (m *Mirror[T]) Update(object any) error {
+	if m.reduce(object) {
+		if known, _, _ := m.Get(object); reflect.DeepEqual(known, object) {
+			return nil
+		}
+	}
+	defer m.changed()
+	return m.Store.Update(object)
+}
+
+func (m *Mirror[T]) reduce(object any) bool {
+	typed, ok := object.(T)
+	if ok = ok && m.Reduce != nil; ok {
+		m.Reduce(typed)
+	}
+	return ok
+}
 
 // Delete is for the reflector.
 func (m *Mirror[T]) Delete(object any) error { defer m.changed(); return m.Store.Delete(object) }
@@ -108,6 +126,9 @@ func (m *Mirror[T]) Delete(object any) error { defer m.changed(); return m.Store
 // Replace is for the reflector.
 func (m *Mirror[T]) Replace(objects []any, resourceVersion string) error {
 	defer m.changed()
+	for _, object := range objects {
+		m.reduce(object)
+	}
 	err := m.Store.Replace(objects, resourceVersion)
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
