@@ -72,6 +72,7 @@ func TestEject(t *testing.T) {
 	c = c.Direct()
 	c.Eventually("the pods talk", c.PeersTalk("n1", "n3"))
 	mentions(t, c.Run(ejectCommand...), "nothing of Keelson")
+	mentions(t, c.Expect(1, "bootstrap", "status").Stdout, "kubeadm's static pods")
 	// A new pod must not get the address of one that runs.
 	c.Kubectl("scale", "deployment", "peer-n3", "--replicas=2")
 	c.Eventually("the two have different addresses", c.Succeeds(`[ $(kubectl get pods -l node=n3 -o 'jsonpath={.items[*].status.podIP}' | tr ' ' '\n' | sort -u | grep -c .) = 2 ]`))
@@ -169,10 +170,12 @@ func kubeadmReadsIt(t *testing.T, c *cluster.Cluster, more ...string) {
 }
 
 // isRidOfKeelson is the condition that no process, file, image, unit or object of Keelson's is left, and nothing names its proxy.
+// It asks the runtimes for their images, because a Node's status lists what its kubelet saw up to 30 s ago.
 func isRidOfKeelson(c *cluster.Cluster, hosts ...string) cluster.Condition {
 	conditions := []cluster.Condition{c.Succeeds(`
 		kubectl get -A -o name daemonsets,pods,services,configmaps,secrets,leases,namespaces,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings >/tmp/left
-		kubectl get -A -o yaml daemonsets,pods,nodes | grep -E 'keelson\.dev/|localhost/keelson|"6444"' >>/tmp/left || true
+		kubectl get -A -o yaml daemonsets,pods | grep -E 'keelson\.dev/|localhost/keelson|"6444"' >>/tmp/left || true
+		kubectl get -o yaml nodes | grep -E 'keelson\.dev/' >>/tmp/left || true
 		! grep -E 'keelson|checkpoint|6444' /tmp/left | grep -v 'clusterrolebinding.*/keelson:admins'`)}
 	for _, host := range hosts {
 		conditions = append(conditions, c.On(host).Succeeds(`set +e; ! {

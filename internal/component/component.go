@@ -42,6 +42,9 @@ func ControlPlane() []Name { return []Name{Etcd, APIServer, ControllerManager, S
 // OnBootPath reports whether n has a baton and checkpoints.
 func (n Name) OnBootPath() bool { return slices.Contains(BootPath(), n) }
 
+// IsOwn reports whether the name is that of one of Keelson's DaemonSets, as opposed to an add-on's.
+func (n Name) IsOwn() bool { return n.OnBootPath() || n == Controller }
+
 // IsEtcd reports whether the component's program is etcd.
 func (n Name) IsEtcd() bool { return n == Etcd || n == Events }
 

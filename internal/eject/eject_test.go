@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/convert"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/roster"
@@ -36,7 +37,7 @@ func TestEveryRenderedObjectGoesOrIsAnAddOns(t *testing.T) {
 		for _, o := range objects {
 			o.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: manifest.FieldManager}})
 			resource := strings.Replace(strings.ToLower(o.GetKind())+"s", "policys", "policies", 1)
-			goes := o.GetNamespace() == "keelson-nodes" || resource == "daemonsets" && isComponent(o.GetName())
+			goes := o.GetNamespace() == "keelson-nodes" || resource == "daemonsets" && component.Name(o.GetName()).IsOwn()
 			for _, p := range places {
 				goes = goes || p.resource == resource && p.namespace == o.GetNamespace() && isOwn(resource, o)
 			}

@@ -74,10 +74,6 @@ func names(objects []object) []string {
 	return all
 }
 
-func isComponent(name string) bool {
-	return component.Name(name).OnBootPath() || name == string(component.Controller)
-}
-
 var fileName = regexp.MustCompile(`^(.+)-file-[0-9a-f]{10}$`)
 
 // isOwn reports whether an object is one that Keelson made for itself. A name alone could be the user's choice.
@@ -88,7 +84,7 @@ func isOwn(resource string, o metav1.Object) bool {
 	case !made || name == keptBinding || name == status.EjectConfigMap:
 		return false
 	case file != nil && (resource == "secrets" || resource == "configmaps"):
-		return isComponent(file[1])
+		return component.Name(file[1]).IsOwn()
 	case resource == "secrets":
 		// Credentials for DNS or snapshots may have come as an add-on, and are the user's.
 		return name == proof.SecretName
@@ -119,7 +115,7 @@ func ownObjects(ctx context.Context, s kube.Server) (own []object, _ error) {
 
 func ownDaemonSets(c status.Cluster) (own []object) {
 	for _, set := range c.DaemonSets {
-		if isComponent(set.Name) {
+		if component.Name(set.Name).IsOwn() {
 			own = append(own, object{place: place{"apps", "daemonsets", component.Namespace}, name: set.Name})
 		}
 	}
@@ -219,7 +215,7 @@ func (e *Ejector) deleteDaemonSets(ctx context.Context) error {
 			return nil, err
 		}
 		for _, pod := range c.Pods {
-			if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind == "DaemonSet" && isComponent(owner.Name) {
+			if owner := metav1.GetControllerOf(&pod); owner != nil && owner.Kind == "DaemonSet" && component.Name(owner.Name).IsOwn() {
 				waitingFor = append(waitingFor, fmt.Sprintf("pod %s on %s to end", pod.Name, pod.Spec.NodeName))
 			}
 		}
@@ -255,15 +251,11 @@ func (e *Ejector) deleteObjects(ctx context.Context) error {
 	})
 }
 
-func isStaticPod(pod corev1.Pod) bool {
-	return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" && slices.Contains(component.ControlPlane(), component.Name(pod.Labels[kubeadm.ComponentLabel]))
-}
-
 // verify takes the kubelets' word that the static pods are ready, and then deletes the record.
 func (e *Ejector) verify(ctx context.Context) error {
 	if err := e.await(ctx, func(ctx context.Context, s kube.Server) (waitingFor []string, _ error) {
 		pods, err := s.CoreV1().Pods(component.Namespace).List(ctx, metav1.ListOptions{})
-		static := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !isStaticPod(pod) })
+		static := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !kubeadm.IsMirror(pod) })
 		for _, pod := range static {
 			if !isReady(pod) {
 				waitingFor = append(waitingFor, "pod "+pod.Name+" to be ready")

@@ -135,7 +135,7 @@ func (e *Ejector) prepare(ctx context.Context) (done bool, _ error) {
 	}
 	if stored == nil {
 		c, err := e.objects(ctx)
-		if err == nil && len(ownDaemonSets(c)) == 0 && slices.ContainsFunc(c.Pods, isStaticPod) {
+		if err == nil && c.IsKubeadms() {
 			return true, nil
 		}
 		return false, cmp.Or(err, errors.New("the cluster has no stored configuration\n  if it is Keelson's, give it one: bootstrap apply --config FILE"))

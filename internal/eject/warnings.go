@@ -93,7 +93,7 @@ func mentionsIn(configMaps []corev1.ConfigMap, pods []corev1.Pod) (found []strin
 	}
 	var users []string
 	for _, pod := range pods {
-		if pod.Namespace == component.Namespace && isComponent(pod.Labels[component.Label]) {
+		if pod.Namespace == component.Namespace && component.Name(pod.Labels[component.Label]).IsOwn() {
 			continue
 		}
 		if slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {

@@ -96,6 +96,8 @@ func Of(c Cluster) Status {
 	s.Warnings = slices.Concat(s.Warnings, c.warnings(), c.shapeWarnings(), c.DNSWarnings(), c.rotationWarnings(), c.rivalWarnings())
 	if c.Ejecting {
 		s.Problems = []Problem{ejecting}
+	} else if c.IsKubeadms() {
+		s.Problems = []Problem{ejected}
 	}
 	s.Healthy = len(s.Problems) == 0
 	return s
