@@ -81,6 +81,32 @@ func parentsAreGone(c *cluster.Cluster, names ...component.Name) cluster.Conditi
 	}
 }
 
+// deleteNode deletes a master's Node. Kubernetes' pod collector then interrupts itself whenever it takes its own pod,
+// its proxy's or its API server's, and waits up to a minute before each new pass. So collect waits for it to take
+// one pod, and deletes the rest.
+func deleteNode(c *cluster.Cluster, node string) (collect func()) {
+	pods, itsOwn := c.Core.Pods(component.Namespace), metav1.ListOptions{LabelSelector: component.Label, FieldSelector: "spec.nodeName=" + node}
+	var before int
+	c.Eventually("its pods are counted", func(ctx context.Context) error {
+		list, err := pods.List(ctx, itsOwn)
+		before = len(list.Items)
+		return err
+	})
+	c.Kubectl("delete", "node", node, "--ignore-not-found")
+	return func() {
+		c.Eventually("one of its pods has been collected", func(ctx context.Context) error {
+			list, err := pods.List(ctx, itsOwn)
+			if err == nil && len(list.Items) >= before {
+				err = fmt.Errorf("it has %d pods, and had %d", len(list.Items), before)
+			}
+			return err
+		})
+		c.Eventually("the rest are deleted", func(ctx context.Context) error {
+			return pods.DeleteCollection(ctx, *metav1.NewDeleteOptions(0), itsOwn)
+		})
+	}
+}
+
 // editContainer patches a DaemonSet's main container, and adds volumes to its pod.
 func editContainer(c *cluster.Cluster, name component.Name, container fields, volumes ...fields) {
 	container["name"] = name

@@ -137,12 +137,11 @@ func guardOfNames(t *testing.T, c *cluster.Cluster) {
 
 func guardOfDeletedName(t *testing.T, c *cluster.Cluster) {
 	all, members := castOf(t, c), c.Members()
-	c.Kubectl("delete", "node", "n3", "--ignore-not-found")
+	collect := deleteNode(c, "n3")
 	all.cannotTakeName(t, c, "n3")
 	forbidden(t, c, all.ofWorker, "register the master's Node", dryCreate("/api/v1/nodes", `{"metadata": {"name": "n3"}}`))
 
-	c.Eventually("its pods have been collected", c.Succeeds(
-		`pods=$(kubectl -n kube-system get pods -l k8s-app --field-selector spec.nodeName=n3 -o name); test -z "$pods"`))
+	collect()
 	c.On("n3").Remedy(c.Diagnose(cluster.Cause{Node: "n3", Message: "Node was deleted"}))
 	c.WaitMasters(masters...)
 	same(t, "the members", c.Members().String(), members.String())

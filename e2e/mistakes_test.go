@@ -46,13 +46,8 @@ func TestMistakes(t *testing.T) {
 	t.Run("deleted node with no reboot", func(t *testing.T) {
 		beyondCore(t)
 		c := shared.Use(t)
-		c.Kubectl("delete", "node", c.Host.Name())
-		// Kubernetes' pod collector interrupts itself when it takes the API server's pod or its own,
-		// and waits up to a minute before each new pass. So the test finishes what the first has begun.
-		c.Eventually("one of its pods has been collected", aParentIsGone(c))
-		c.Eventually("the rest are deleted", func(ctx context.Context) error {
-			return c.Core.Pods(component.Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: component.Label})
-		})
+		collect := deleteNode(c, c.Host.Name())
+		collect()
 		c.Eventually("its pods are gone", parentsAreGone(c, usualBootPath()...))
 		c.Remedy(c.Diagnose(cluster.Cause{Message: "Node was deleted"}))
 		c.WaitHealthy()
@@ -102,17 +97,6 @@ func (m mistake) survive(t *testing.T, c *cluster.Cluster) {
 		c.NewDeploymentGetsPod(cluster.Ready)
 	}
 	writer.Finish()
-}
-
-func aParentIsGone(c *cluster.Cluster) cluster.Condition {
-	return func(ctx context.Context) (err error) {
-		for _, name := range usualBootPath() {
-			if err = parentsAreGone(c, name)(ctx); err == nil {
-				break
-			}
-		}
-		return err
-	}
 }
 
 func hasEvent(c *cluster.Cluster, name component.Name, reason string) cluster.Condition {
