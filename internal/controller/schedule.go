@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -32,6 +33,9 @@ const (
 	// applyLimit is how long new settings wait for apply to store the configuration that has them.
 	applyLimit = 2 * time.Minute
 )
+
+// errNotApplied is neither a success nor a failure of the schedule.
+var errNotApplied = errors.New("the stored configuration does not have these settings yet")
 
 // archivist takes the scheduled snapshots. It learns what is due from the destination, so nothing is lost with it.
 type archivist struct {
@@ -86,6 +90,7 @@ func (a *archivist) pass(ctx context.Context, settings snapshotplan.Settings) (t
 	}
 	pause := min(max(next.Sub(a.now()), time.Second), latestLook)
 	switch {
+	case errors.Is(err, errNotApplied):
 	case err != nil:
 		a.fail(ctx, settings, err)
 		pause = min(max(a.now().Sub(a.record.Failure.Since), soonestLook), latestLook)
@@ -146,7 +151,7 @@ func (a *archivist) attend(ctx context.Context, settings snapshotplan.Settings) 
 	order, cfg, err := snapshotstore.OrderFrom(stored)
 	// A snapshot should restore a cluster that goes on taking them.
 	if (err != nil || !reflect.DeepEqual((*snapshotplan.Settings)(cfg.Snapshots), &settings)) && a.now().Sub(a.began) < applyLimit {
-		return a.now(), nil
+		return a.now(), errNotApplied
 	} else if err != nil {
 		return next, err
 	}

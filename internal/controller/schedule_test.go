@@ -55,10 +55,11 @@ func TestScheduleOfSnapshots(t *testing.T) {
 		}
 	}
 	// Each pass is by a new process, which knows only what the destination and the cluster hold.
+	began := midnight
 	expect := func(at time.Duration, wantFiles, wantLast, wantFailure string, wantPause time.Duration) {
 		t.Helper()
 		node.now = midnight.Add(at)
-		a := &archivist{root: root, client: client, node: node, name: "n1", now: func() time.Time { return node.now }, began: midnight}
+		a := &archivist{root: root, client: client, node: node, name: "n1", now: func() time.Time { return node.now }, began: began}
 		pause, err := a.pass(ctx, settings)
 		check(err)
 		entries, _ := os.ReadDir(root.Path(snapshotplan.MountedDir))
@@ -91,6 +92,10 @@ func TestScheduleOfSnapshots(t *testing.T) {
 	node.fault, settings.Keep = errors.New("etcd went away"), 1
 	expect(2*time.Hour, "00:03 01:00", "01:00", "02:00 etcd went away", soonestLook)
 	expect(2*time.Hour+time.Minute, "00:03 01:00", "01:00", "02:00 etcd went away", time.Minute)
+	// New settings do not end the failure while they wait for apply: nothing has been saved.
+	began = node.now
+	expect(2*time.Hour+time.Minute, "00:03 01:00", "01:00", "02:00 etcd went away", time.Second)
+	expect(2*time.Hour+4*time.Minute, "00:03 01:00", "01:00", "02:00 etcd went away", 4*time.Minute)
 	events, err := client.CoreV1().Events(component.Namespace).List(ctx, metav1.ListOptions{})
 	if check(err); len(events.Items) != 1 {
 		t.Errorf("one run of failures left %d Events", len(events.Items))
