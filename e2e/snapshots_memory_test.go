@@ -18,13 +18,14 @@ while now=$(grep VmHWM /proc/$pid/status); do peak=$now; sleep 0.02; done 2>/dev
 		result := watcher()
 		c.Must(result.Err())
 		var kib int
-		_, err := fmt.Sscanf(result.Stdout, "VmHWM: %d kB", &kib)
-		c.Must(err)
+		if _, err := fmt.Sscanf(result.Stdout, "VmHWM: %d kB", &kib); err != nil {
+			c.Must(fmt.Errorf("no peak of %q, which must be one process: %w", command, err))
+		}
 		return kib >> 10
 	}
 }
 
-// memory takes both ways to a bucket with two sizes of a database that does not compress, and then breaks off an upload.
+// memory takes both ways to a bucket with two sizes of a database that does not compress, and then breaks off two saves.
 func (b backups) memory() {
 	const destination, small, large, slack = "s3://backups/large", 32, 256, 24
 	b.Reconfigure(b.bucketSettings("large", ""))
@@ -60,5 +61,12 @@ func (b backups) memory() {
 	}
 	b.s3.Start()
 	same(b.t, "the snapshots", fmt.Sprint(b.snapshots("list", destination)), fmt.Sprint(before))
+	b.nothingLingers()
+
+	saving = b.Begin("sh", "-c", "echo $$ >/run/save.pid; exec bootstrap snapshot save /var/killed.age --recipient "+b.recipient)
+	b.Promptly("the snapshot is arriving", b.Succeeds("find /var -maxdepth 1 -name '.killed.age.*' -size +1M | grep -q ."))
+	b.Sh("kill -KILL $(cat /run/save.pid)")
+	same(b.t, "the status of a killed save", fmt.Sprint(saving().Status), "137")
+	b.nothingLingers()
 	b.Reconfigure()
 }

@@ -189,6 +189,15 @@ mount -t tmpfs -o size=$(($(stat -c %s /var/good.age) * 3 / 2)) small /var/small
 	}
 	same(t, "the files, and the last snapshot", everything(), before)
 	b.Run("umount", "/var/small")
+	b.nothingLingers()
+}
+
+// nothingLingers requires that no master goes on with a snapshot whose caller has gone.
+func (b backups) nothingLingers() {
+	for _, name := range []string{"n1", "n2"} {
+		master := b.On(name)
+		master.Within(10*time.Second, name+" has ended every snapshot", master.Succeeds("! pgrep -af '^/usr/local/bin/checkpointer snapshot'"))
+	}
 }
 
 // beforeUpgrade asks a node for what upgrade asks of it in a cluster with no destination.

@@ -36,7 +36,7 @@ func snapshotCommand(ctx context.Context) *cobra.Command {
 				return err
 			}
 			defer archive.Close()
-			return snapshot.Send(os.Stdout, archive)
+			return snapshot.Serve(ctx, os.Stdin, os.Stdout, archive)
 		},
 	}
 }

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
@@ -46,6 +47,26 @@ func ReadRequest(input io.Reader) (request Request, _ error) {
 		return request, fmt.Errorf("the request has version %d, and this node reads %d; use a bootstrap of the cluster's own version", request.Version, wireVersion)
 	}
 	return request, nil
+}
+
+var errCallerGone = errors.New("the caller closed its input before it had the whole snapshot")
+
+// Serve is Send for as long as ctx lasts and the caller holds its input open. Once the caller has gone, containerd
+// neither reads nor closes the output: a write would block for ever, and etcd would keep the snapshot's pages.
+// Such a write is left behind, so the program should exit.
+func Serve(ctx context.Context, input io.Reader, out io.Writer, archive *Archive) error {
+	ended := make(chan error, 2)
+	go func() {
+		_, _ = io.Copy(io.Discard, input) // an error is an end too
+		ended <- errCallerGone
+	}()
+	go func() { ended <- Send(out, archive) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Send writes the manifest on a line, the archive in pieces that each follow their length, a length of zero,

@@ -55,8 +55,12 @@ func (c *Cluster) saveFrom(ctx context.Context, node string, pods []corev1.Pod, 
 	defer stream.Wait()
 	defer cancel()
 	defer reader.Close()
+	// The node stops when its input ends.
+	held, release := io.Pipe()
+	defer release.Close()
+	input := io.MultiReader(bytes.NewReader(request.Encode()), held)
 	stream.Go(func() {
-		writer.CloseWithError(survey.Through(c.api.Current()).Stream(streaming, node, pods, bytes.NewReader(request.Encode()), writer, "snapshot"))
+		writer.CloseWithError(survey.Through(c.api.Current()).Stream(streaming, node, pods, input, writer, "snapshot"))
 	})
 	archive, err := snapshot.Receive(reader)
 	if err != nil {
