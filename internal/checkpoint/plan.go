@@ -16,6 +16,8 @@ const (
 	grantLife = 10 * time.Second
 	// ailing is how long a holder is unready before it no longer counts as merely starting.
 	ailing = 15 * time.Second
+	// slowStart is how long a start may take on a loaded machine before the same revision's parent is tried instead.
+	slowStart = 3 * time.Minute
 	// recallAfter is how long nobody serves before the retired checkpoint is brought back.
 	recallAfter = time.Minute
 )
@@ -222,7 +224,7 @@ func offerBaton(o Observed) Step {
 	parent, holder := o.Find(baton.Parent, o.Parent.UID), o.Holder()
 	outdated := parent.Stale != "" || parent.Revision != "" && parent.Revision != revision
 	// A holder that only now is starting will most likely serve, and replacing it would start the wait afresh.
-	needed := o.UnservedFor >= ailing || parent.Holds() && parent.Revision == "" || isNew(o)
+	needed := o.UnservedFor >= ailing && !startsSlowly(o) || parent.Holds() && parent.Revision == "" || isNew(o)
 	var step Step
 	switch {
 	case o.Attempting(parent) && !outdated:
@@ -256,6 +258,14 @@ func offerBaton(o Observed) Step {
 	// A bad trial on one master can leave the others unready too, which is no reason for them to try the same at once.
 	step.TakesTurn = ledger.Proven != "" && (!needed || revision != ledger.Proven && o.UnservedFor < recallAfter)
 	return step
+}
+
+// startsSlowly reports whether the checkpoint of the parent's own revision has yet to finish a start, and has not failed.
+// The parent would be no faster, and after a power cut every master would throw its progress away at the same moment.
+func startsSlowly(o Observed) bool {
+	holder := o.Holder()
+	return holder.Role == baton.Checkpoint && holder.Revision == o.Parent.Revision &&
+		holder.StartUp == 0 && o.Strikes(holder) == 0 && o.UnservedFor < slowStart
 }
 
 // isNew reports whether the component has just come to this node, so that there is nobody to disturb.

@@ -81,13 +81,37 @@ func TestWhichGrantsWaitForATurn(t *testing.T) {
 		{"a trial when nobody has served for long", func(o *observed) { unserved(o, 2*time.Minute) }, false},
 		{"the proven revision while nobody serves", func(o *observed) {
 			o.Parent.Revision, o.Ledger.Trial = "old", ""
-			unserved(o, 20*time.Second)
+			unserved(o, 5*time.Minute)
 		}, false},
 		{"a new master's first revision", func(o *observed) { o.Ledger.Proven, o.Contenders = "", o.Contenders[trial:] }, false},
 	} {
 		o := readyForTrial()
 		test.change(&o)
 		if got := checkpoint.Next(o); got.Action != checkpoint.Grant || got.TakesTurn != test.takesTurn {
+			t.Errorf("%s: got %+v", test.name, got)
+		}
+	}
+}
+
+// In a boot of a loaded machine the API server may need minutes. Its parent, of the same revision, would begin afresh.
+func TestASlowStartIsNotInterrupted(t *testing.T) {
+	for _, test := range []struct {
+		name        string
+		unservedFor time.Duration
+		change      func(holder *baton.Contender)
+		action      checkpoint.Action
+	}{
+		{"it is slow", 20 * time.Second, func(*baton.Contender) {}, checkpoint.Wait},
+		{"it is very slow", 2 * time.Minute, func(*baton.Contender) {}, checkpoint.Wait},
+		{"it may be stuck where the parent would not be", 3 * time.Minute, func(*baton.Contender) {}, checkpoint.Grant},
+		{"it has failed before", 20 * time.Second, func(c *baton.Contender) { c.Strikes, c.Last = 1, &baton.Exit{Failed: true} }, checkpoint.Grant},
+		{"it was ready before", 20 * time.Second, func(c *baton.Contender) { c.StartUp = time.Second }, checkpoint.Grant},
+	} {
+		o := readyForTrial()
+		o.Parent.Revision, o.Ledger.Trial, o.Ledger.Granted = "old", "", false
+		o.UnservedFor, o.Contenders[old].Phase = test.unservedFor, baton.Unready
+		test.change(&o.Contenders[old])
+		if got := checkpoint.Next(o); got.Action != test.action {
 			t.Errorf("%s: got %+v", test.name, got)
 		}
 	}
