@@ -115,6 +115,7 @@ func TestMoveToExternalEtcd(t *testing.T) {
 		urlOf(c, layout.EtcdPeerPort), urlOf(c.On("n2"), layout.EtcdPeerPort), peer))
 	id := strconv.FormatUint(c.Members().Learners()[0].ID, 16)
 	c.Eventually("the learner gets its vote", c.Succeeds(shell.Quote(cluster.Etcdctl("member", "promote", id)...)))
+	c.Eventually("it serves clients", c.Succeeds(shell.Quote(cluster.Etcdctl("endpoint", "health", "--cluster")...)))
 
 	c.Reconfigure(external)
 	c.Eventually("the masters have nothing of etcd", haveNoEtcd(c, "n1", "n2"))
