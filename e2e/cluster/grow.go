@@ -104,7 +104,7 @@ func (c *Cluster) MastersServe(hosts ...string) Condition {
 func (c *Cluster) WaitMasters(hosts ...string) {
 	c.t.Helper()
 	began := time.Now()
-	c.Within(longPatience, fmt.Sprintf("%v are the masters, and the cluster is healthy", hosts), All(c.MastersServe(hosts...), c.Healthy))
+	c.awaitHealth(fmt.Sprintf("%v are the masters, and the cluster is healthy", hosts), All(c.MastersServe(hosts...), c.Healthy))
 	c.t.Logf("healthy with the masters %v, after a wait of %s", hosts, Since(began))
 }
 

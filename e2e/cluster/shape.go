@@ -113,5 +113,5 @@ func (c *Cluster) StatusIsHealthy(context.Context) error {
 // WaitStatus waits until StatusIsHealthy.
 func (c *Cluster) WaitStatus() {
 	c.t.Helper()
-	c.Within(longPatience, "status finds the cluster healthy", c.StatusIsHealthy)
+	c.awaitHealth("status finds the cluster healthy", c.StatusIsHealthy)
 }

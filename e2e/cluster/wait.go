@@ -27,16 +27,23 @@ func (c *Cluster) Eventually(what string, condition Condition) {
 // Within is Eventually with another limit. A costly condition is asked less often, to leave the processors to the cluster.
 func (c *Cluster) Within(limit time.Duration, what string, condition Condition) {
 	c.t.Helper()
-	c.poll(limit, time.Second, what, condition)
+	c.poll(limit, func(took time.Duration) time.Duration { return min(4*shortPause+8*took, time.Second) }, what, condition)
 }
 
 // Promptly is Eventually for a moment that is to be measured or caught. The condition should be cheap.
 func (c *Cluster) Promptly(what string, condition Condition) {
 	c.t.Helper()
-	c.poll(patience, shortPause, what, condition)
+	c.poll(patience, func(time.Duration) time.Duration { return shortPause }, what, condition)
 }
 
-func (c *Cluster) poll(limit, longestPause time.Duration, what string, condition Condition) {
+// awaitHealth is for a condition that runs a program on every node. While a lab boots, one look takes seconds,
+// and looking without a break would take from the API servers the processors that they need to start.
+func (c *Cluster) awaitHealth(what string, condition Condition) {
+	c.t.Helper()
+	c.poll(longPatience, func(took time.Duration) time.Duration { return min(4*shortPause+2*took, 15*time.Second) }, what, condition)
+}
+
+func (c *Cluster) poll(limit time.Duration, pauseAfter func(took time.Duration) time.Duration, what string, condition Condition) {
 	c.t.Helper()
 	for began := time.Now(); ; {
 		asked := time.Now()
@@ -50,7 +57,7 @@ func (c *Cluster) poll(limit, longestPause time.Duration, what string, condition
 			c.t.Fatalf("waited %s until %s; last seen:\n%v", limit, what, err)
 		}
 		select {
-		case <-time.After(min(4*shortPause+8*time.Since(asked), longestPause)):
+		case <-time.After(min(pauseAfter(time.Since(asked)), limit-time.Since(began))):
 		case <-c.t.Context().Done():
 			c.t.Fatalf("stopped waiting until %s; last seen:\n%v", what, err)
 		}
