@@ -81,7 +81,8 @@ func TestWhichGrantsWaitForATurn(t *testing.T) {
 		{"a trial when nobody has served for long", func(o *observed) { unserved(o, 2*time.Minute) }, false},
 		{"the proven revision while nobody serves", func(o *observed) {
 			o.Parent.Revision, o.Ledger.Trial = "old", ""
-			unserved(o, 5*time.Minute)
+			o.Contenders[old].StartUp = time.Second // it has been ready, so this is no slow start
+			unserved(o, 20*time.Second)
 		}, false},
 		{"a new master's first revision", func(o *observed) { o.Ledger.Proven, o.Contenders = "", o.Contenders[trial:] }, false},
 	} {
