@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +60,24 @@ func Find() (Programs, error) {
 	return find(beside)
 }
 
+// Bootstrap returns the program that has the embedded etcd. That is the running one, under whatever name,
+// unless this is another program that uses Keelson's packages.
+func (p Programs) Bootstrap() (string, error) {
+	if build, known := debug.ReadBuildInfo(); known && build.Path == "keelson.dev/keelson/cmd/bootstrap" {
+		return os.Executable()
+	}
+	beside, err := ownDir()
+	if err != nil {
+		return "", err
+	}
+	for _, dir := range []string{p.Dir, beside} {
+		if path, err := exec.LookPath(filepath.Join(dir, "bootstrap")); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("cannot find the bootstrap of Keelson %s, which has the embedded etcd\n  copy it into %s", version.Version, beside)
+}
+
 func ownDir() (string, error) {
 	executable, err := os.Executable()
 	if err == nil {
@@ -86,6 +105,9 @@ func find(beside string) (Programs, error) {
 }
 
 func (p Programs) problems(architecture string) []string {
+	if !plainName.MatchString(version.Version) {
+		return []string{fmt.Sprintf("%.80q cannot be an image's tag: build with a VERSION of letters, digits, dots and dashes", version.Version)}
+	}
 	var missing, problems []string
 	for _, name := range names {
 		if _, err := os.Stat(p.Path(name)); os.IsNotExist(err) {

@@ -49,7 +49,11 @@ func (s *starter) openEtcd(ctx context.Context) error {
 	if err := durable.MkdirAll(layout.EtcdData, 0o700); err != nil {
 		return err
 	}
-	s.standIn(component.Etcd, s.programs.Path("bootstrap"), embedded.Command)
+	bootstrap, err := s.programs.Bootstrap()
+	if err != nil {
+		return err
+	}
+	s.standIn(component.Etcd, bootstrap, embedded.Command)
 	if err := s.awaitServing(ctx, component.Etcd); err != nil || member.HasRun {
 		return err
 	}

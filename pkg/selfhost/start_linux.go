@@ -21,7 +21,7 @@ type starter struct {
 // every DaemonSet's pod serves and every checkpoint is proven and standing by. It destroys nothing, and a run
 // that failed or was cut short is finished by another.
 //
-// The baton, checkpointer, controller, proxy and bootstrap programs must be installed beside the running one.
+// The baton, checkpointer, controller, proxy and bootstrap programs must be installed beside the running one, or in ../lib/keelson.
 func Start(ctx context.Context, options Options) (Result, error) {
 	assets, err := render.Open(options.AssetDir)
 	if err != nil {
