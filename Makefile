@@ -1,4 +1,6 @@
 # make            builds the programs into bin/
+# make install    installs Keelson under PREFIX, and make uninstall removes it
+# make dist       writes archives and packages for PLATFORMS into DIST
 # make demo       builds a cluster in the lab, cuts its power and watches it return
 # make test       runs the unit tests and the core lab scenarios
 # make e2e-all    runs every lab scenario, or those that RUN matches
@@ -20,27 +22,47 @@ VERSION := v0.1.0-$(shell find go.mod go.sum assets cmd internal pkg -name testd
 	| LC_ALL=C sort | xargs $(SHA256) | $(SHA256) | cut -c1-12)
 endif
 
+PREFIX ?= /usr/local
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+export PREFIX DESTDIR DIST
 RUN ?= .
 RUNS ?= 5
 HOSTS ?= 4
 FAULTS ?= 100
 FUZZTIME ?= 30s
 BIN := bin
+STAMP := -ldflags '-s -w -X keelson.dev/keelson/internal/version.Version=$(VERSION)'
 CORE := ^(TestCluster|TestPowerCuts|TestMistakes|TestGrowAndShrink|TestChaos)$$
 
 # The lab needs root, and root needs to find both Go and its own tools.
 export PATH := $(PATH):/usr/sbin:/sbin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH")
 
-.PHONY: all programs demo test unit e2e-core e2e-all bench scale chaos fuzz lint lab-ready clean
+.PHONY: all programs install uninstall dist demo test unit e2e-core e2e-all bench scale chaos fuzz lint lab-ready clean
 
 # go build leaves a program alone when it is up to date.
 all: programs
 	go build -ldflags '-s -w' -o bin/ ./e2e/lab/cmd/lab
 
 programs:
-	go build -ldflags '-s -w -X keelson.dev/keelson/internal/version.Version=$(VERSION)' -o $(BIN)/ \
-		./cmd/bootstrap ./cmd/checkpointer ./cmd/baton ./cmd/proxy ./cmd/controller
+	go build $(STAMP) -o $(BIN)/ ./cmd/bootstrap ./cmd/checkpointer ./cmd/baton ./cmd/proxy ./cmd/controller
+
+# This sets the shell's root, and sudo if the caller cannot write there.
+IN_PREFIX = case $$PREFIX in /*) ;; *) echo "PREFIX must begin with /, and is $$PREFIX" >&2; exit 2 ;; esac; \
+	root=$$DESTDIR$$PREFIX; sudo=; mkdir -p "$$root" 2>/dev/null && [ -w "$$root" ] || sudo=sudo;
+
+install: bin/release
+	rm -rf bin/tree
+	bin/release tree bin/tree
+	@$(IN_PREFIX) $$sudo bin/release install bin/tree "$$root"
+
+uninstall:
+	@$(IN_PREFIX) cd "$$root" && $$sudo rm -rf bin/bootstrap lib/keelson share/doc/keelson share/man/man1/bootstrap.1 share/man/man1/bootstrap-*.1 \
+		share/bash-completion/completions/bootstrap share/fish/vendor_completions.d/bootstrap.fish share/zsh/site-functions/_bootstrap
+
+dist: bin/release bin/nfpm
+	bin/release dist "$$DIST" $(PLATFORMS)
 
 demo: bin/demo lab-ready
 	$(AS_ROOT) bin/demo
@@ -92,7 +114,7 @@ e2e-all: bin/e2e.test bin/lab.test lab-ready
 	cd e2e && $(AS_ROOT) ../bin/e2e.test -test.v -test.timeout 8h -test.run '$(RUN)'
 
 lint: bin/golangci-lint
-	@unformatted=$$(gofmt -l assets cmd e2e internal pkg tools); \
+	@unformatted=$$(gofmt -l assets cmd e2e internal pkg release tools); \
 		[ -z "$$unformatted" ] || { printf 'run gofmt -w on:\n%s\n' "$$unformatted" >&2; exit 1; }
 	go vet -tags lab ./...
 	bin/golangci-lint run
@@ -105,7 +127,10 @@ lab-ready: all
 	$(AS_ROOT) bin/lab build
 
 # These are compiled as the caller, so that only running them needs root.
-.PHONY: bin/demo bin/bench bin/scale bin/chaos bin/e2e.test bin/lab.test
+.PHONY: bin/demo bin/bench bin/scale bin/chaos bin/e2e.test bin/lab.test bin/release
+
+bin/release:
+	go build $(STAMP) -o $@ ./release
 
 bin/demo bin/bench bin/scale bin/chaos:
 	go build -ldflags '-s -w' -o $@ ./e2e/cmd/$(@F)
@@ -119,5 +144,8 @@ bin/lab.test:
 bin/golangci-lint: tools/lint/go.mod tools/lint/go.sum
 	go build -C tools/lint -ldflags '-s -w' -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
+bin/nfpm: tools/nfpm/go.mod tools/nfpm/go.sum
+	go build -C tools/nfpm -ldflags '-s -w' -o ../../$@ github.com/goreleaser/nfpm/v2/cmd/nfpm
+
 clean:
-	rm -rf bin artifacts
+	rm -rf bin artifacts dist

@@ -21,7 +21,7 @@ var (
 	loops      = []string{"internal/agent", "internal/controller", "internal/proxy", "internal/supervisor", "internal/standby", "pkg/selfhost"}
 	// strangers run on a machine that has yet to join, and go by what the cluster publishes.
 	strangers = []string{"internal/admission", "internal/token", "internal/discovery"}
-	commands  = []string{"cmd", "internal/cli", "e2e"}
+	commands  = []string{"cmd", "internal/cli", "e2e", "release"}
 )
 
 func within(name string, trees ...string) bool {

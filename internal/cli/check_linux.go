@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/internal/entrance"
+	"keelson.dev/keelson/internal/nodeimage"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
 	"keelson.dev/keelson/pkg/config"
@@ -69,11 +70,19 @@ are tried. With no arguments and neither --asset-dir nor --config, it is checked
 
 // checkHost also tries the servers' ports, if the host is a node already.
 func checkHost(command *cobra.Command, assetDir, file string) ([]preflight.Finding, error) {
-	want, err := checkedCluster(command, assetDir, file)
+	cfg, want, err := checkedCluster(command, assetDir, file)
 	if err != nil {
 		return nil, err
 	}
-	findings := preflight.Judge(preflight.Observe(command.Context(), want), want)
+	facts := preflight.Observe(command.Context(), want)
+	findings := preflight.Judge(facts, want)
+	if !want.Claimed {
+		_, noPrograms := nodeimage.Find()
+		findings = append(findings, preflight.Programs(noPrograms))
+		if len(cfg.Nodes) == 0 {
+			findings = append(findings, preflight.Address(facts, want, cfg.Network.Interface))
+		}
+	}
 	if endpoints, err := nodestate.EndpointsFile("").Read(); err == nil && want.Claimed {
 		if node, err := nodestate.NodeFile("").Read(); err == nil && entrance.InUse("", node).Endpoint != "" {
 			endpoints.API = entrance.InUse("", node).Addresses
@@ -84,23 +93,23 @@ func checkHost(command *cobra.Command, assetDir, file string) ([]preflight.Findi
 }
 
 // checkedCluster says what to check for. With no asset directory, a node is taken to belong to the cluster that is meant.
-func checkedCluster(command *cobra.Command, assetDir, file string) (preflight.Want, error) {
+func checkedCluster(command *cobra.Command, assetDir, file string) (*config.Cluster, preflight.Want, error) {
 	node, nodeErr := nodestate.NodeFile("").Read()
 	claimed := nodeErr == nil
 	var cfg *config.Cluster
 	if assetDir == "" {
 		var err error
 		if cfg, err = loadConfig(command, file, config.Options{}); err != nil {
-			return preflight.Want{}, err
+			return nil, preflight.Want{}, err
 		}
 	} else {
 		assets, err := render.Open(assetDir)
 		if err != nil {
-			return preflight.Want{}, asUsage(err)
+			return nil, preflight.Want{}, asUsage(err)
 		}
 		ca, err := signingCertificate(assetDir)
 		if err != nil {
-			return preflight.Want{}, err
+			return nil, preflight.Want{}, err
 		}
 		cfg, claimed = assets.Config, claimed && node.Cluster == pki.Fingerprint(ca)
 	}
@@ -116,7 +125,7 @@ func checkedCluster(command *cobra.Command, assetDir, file string) (preflight.Wa
 	if claimed {
 		want.Address, want.Ports = node.Address, preflight.PortsOf(node.Runs)
 	}
-	return want, nil
+	return cfg, want, nil
 }
 
 func signingCertificate(assetDir string) (*x509.Certificate, error) {

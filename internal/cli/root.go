@@ -58,6 +58,9 @@ func Main() int {
 	return exitFailed
 }
 
+// Command returns the commands, for those who describe them.
+func Command() *cobra.Command { return rootCommand() }
+
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "bootstrap",

@@ -105,8 +105,8 @@ func find(beside string) (Programs, error) {
 }
 
 func (p Programs) problems(architecture string) []string {
-	if !plainName.MatchString(version.Version) {
-		return []string{fmt.Sprintf("%.80q cannot be an image's tag: build with a VERSION of letters, digits, dots and dashes", version.Version)}
+	if err := version.Check(); err != nil {
+		return []string{err.Error()}
 	}
 	var missing, problems []string
 	for _, name := range names {

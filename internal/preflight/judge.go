@@ -61,7 +61,7 @@ func judgeSystemd(f Facts, _ Want) Finding {
 		return say(Failure, "systemd does not answer, and it is what starts the kubelet at boot").fix("# use a machine that boots with systemd, not a container")
 	}
 	if !f.SystemBus {
-		return say(Warning, "there is no system bus at %s; a later change of the kubelet: settings needs it, as do eject and shutting down a master that returns after a recovery", layout.SystemBus).fix(
+		return say(Warning, "there is no system bus at %s; it is needed to give checkpoints their share of the processor, to change the kubelet:, images: or httpProxy: settings, by eject, and to shut down a master that returns after a recovery", layout.SystemBus).fix(
 			f.Distribution.install("dbus", "dbus"), "systemctl start dbus")
 	}
 	return say(OK, "systemd manages this host")

@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
+	"keelson.dev/keelson/internal/shell"
 )
 
 // packagedPluginDirs are where upstream's, Debian's and Rocky's packages put the CNI plug-ins.
@@ -131,20 +132,13 @@ func judgeCNIConfig(f Facts, w Want) Finding {
 	}
 	var fix []string
 	for _, name := range foreign {
-		fix = append(fix, fmt.Sprintf("mv %s %s", shellWord(dir+name), shellWord(dir+name+".disabled")))
+		fix = append(fix, shell.Quote("mv", dir+name, dir+name+".disabled"))
 	}
 	// containerd uses the first file by name.
 	if foreign[0] < own {
 		return say(Failure, "pods would use the network in %s%s instead of the cluster's", dir, foreign[0]).fix(fix...)
 	}
 	return say(Warning, "pods that start before the cluster's network is ready would use %s%s", dir, foreign[0]).fix(fix...)
-}
-
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, " \t\n'\"\\$`*?[]{}()<>|&;#~!") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func judgeKubelet(f Facts, w Want) Finding {

@@ -1,6 +1,11 @@
 // Package version names this build of Keelson.
 package version
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Version is set by the linker. It is also the node image's tag and the name of
 // baton's directory on a node, so two different builds must not share one.
 var Version = "dev"
@@ -10,3 +15,12 @@ const Repository = "localhost/keelson"
 
 // Image returns the name of this build's node image.
 func Image() string { return Repository + ":" + Version }
+
+// Check returns why Version cannot be an image's tag, or nil.
+func Check() error {
+	const word = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+	if Version == "" || len(Version) > 128 || strings.Trim(Version[:1], word) != "" || strings.Trim(Version, word+".-") != "" {
+		return fmt.Errorf("the version %.80q cannot be an image's tag: build with a VERSION of letters, digits, dots and dashes", Version)
+	}
+	return nil
+}

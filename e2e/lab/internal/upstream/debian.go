@@ -46,10 +46,7 @@ func debian(ctx context.Context) cache.Part {
 		Name:   "debian",
 		Inputs: slices.Concat([]string{debianSuite, runtime.GOARCH}, debianPackages, debianServers),
 		Build: func(dir string) error {
-			cmd := exec.CommandContext(ctx, "debootstrap", "--variant=minbase", "--include="+strings.Join(debianPackages, ","), debianSuite, dir)
-			// In namespaces of its own, debootstrap's mounts and children end with it, however it ends.
-			cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
-			if err := run(cmd); err != nil {
+			if err := debootstrap(ctx, dir, debianPackages); err != nil {
 				return err
 			}
 			keys, err := fs.Glob(os.DirFS(dir), debianHostKeys)
@@ -64,4 +61,24 @@ func debian(ctx context.Context) cache.Part {
 			return nil
 		},
 	}
+}
+
+// DebianArchives returns the .deb files of packages that no host has, with all that they depend on.
+func DebianArchives(ctx context.Context, c cache.Cache, packages []string) ([]string, error) {
+	dir, err := c.Get(ctx, cache.Part{
+		Name:   "debian-archives",
+		Inputs: slices.Concat([]string{debianSuite, runtime.GOARCH}, packages),
+		Build:  func(dir string) error { return debootstrap(ctx, dir, packages, "--download-only") },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return filepath.Glob(filepath.Join(dir, "var/cache/apt/archives/*.deb"))
+}
+
+func debootstrap(ctx context.Context, dir string, packages []string, flags ...string) error {
+	cmd := exec.CommandContext(ctx, "debootstrap", append(flags, "--variant=minbase", "--include="+strings.Join(packages, ","), debianSuite, dir)...)
+	// In namespaces of its own, debootstrap's mounts and children end with it, however it ends.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	return run(cmd)
 }
