@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/internal/access"
-	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/yamltext"
@@ -33,8 +32,8 @@ A certificate cannot be revoked: it is good until its --ttl is over.`,
 	flags.StringVar(&request.User, "user", "", "the user's name (default "+access.AdminUser+", in the group "+access.AdminGroup+")")
 	flags.StringArrayVar(&request.Groups, "group", nil, "a group of the --user; may be repeated")
 	flags.DurationVar(&request.TTL, "ttl", 30*24*time.Hour, "how long the certificate is valid")
-	dryRun := flags.Bool("dry-run", false, "say what would be issued, and change nothing")
-	timeout := flags.Duration("timeout", time.Minute, "how long to wait for the certificate")
+	dryRun := dryRunFlag(command, "say what would be issued")
+	timeout := timeoutFlag(command, time.Minute, "the certificate")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		// An empty --user, as from an unset variable, must not make an administrator.
 		forAdmin := !flags.Changed("user")
@@ -46,7 +45,7 @@ A certificate cannot be revoked: it is good until its --ttl is over.`,
 		if err := request.Check(); err != nil {
 			return usageError{err}
 		}
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}
@@ -126,16 +125,4 @@ func rightsOf(r access.Request, isAdmin bool) string {
 	}
 	return fmt.Sprintf("%s has only the rights that are bound to %s. To give some, for instance:\n  kubectl create clusterrolebinding view-%s --clusterrole=view --user=%s",
 		r.User, subjects, notInNames.ReplaceAllString(r.User, "-"), shell.Quote(r.User))
-}
-
-// connect returns a way to the API that outlasts pauses, and the loss of the kubeconfig's own server.
-func connect(credentials *kubeconfig, timeout time.Duration) (*kube.Failover, error) {
-	if timeout <= 0 {
-		return nil, usagef("--timeout must be more than zero")
-	}
-	rules, err := credentials.rules()
-	if err != nil {
-		return nil, err
-	}
-	return kube.FailoverFrom(rules)
 }

@@ -26,13 +26,12 @@ only once that has worked, so this always leads back: ` + status.Reapply,
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	file := command.Flags().String("config", "", "the configuration, or - for standard input")
-	overwrite := command.Flags().Bool("overwrite", false, "take back the fields that were changed or added by hand")
-	dryRun := command.Flags().Bool("dry-run", false, "show the difference, and change nothing")
-	timeout := command.Flags().Duration("timeout", 15*time.Minute, "how long to wait")
+	file, overwrite := configFlag(command, ""), overwriteFlag(command)
+	dryRun := dryRunFlag(command, "show the difference")
+	timeout := timeoutFlag(command, 15*time.Minute, "the rollout")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *file == "" {
-			return usagef("give --config a file, or - for standard input")
+			return errNoConfig
 		}
 		display := progress.New(command.ErrOrStderr())
 		ctx, client, cancel, err := connectToChange(command, credentials, display, *timeout)
@@ -79,9 +78,6 @@ only once that has worked, so this always leads back: ` + status.Reapply,
 }
 
 func connectToChange(command *cobra.Command, credentials *kubeconfig, display change.Progress, timeout time.Duration) (context.Context, *change.Client, func(), error) {
-	if timeout <= 0 {
-		return nil, nil, nil, usagef("--timeout must be more than zero")
-	}
 	access, err := credentials.load()
 	if err != nil {
 		return nil, nil, nil, err

@@ -22,11 +22,8 @@ func bundleCommand() *cobra.Command {
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
 	file := command.Flags().String("file", "", "the file to write (default keelson-support-TIME.tar.gz)")
-	timeout := command.Flags().Duration("timeout", 2*time.Minute, "how long to gather")
+	timeout := timeoutFlag(command, 2*time.Minute, "answers")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if *timeout <= 0 {
-			return usagef("--timeout must be more than zero")
-		}
 		now := time.Now()
 		if *file == "" {
 			*file = now.UTC().Format("keelson-support-20060102-150405.tar.gz")

@@ -25,11 +25,10 @@ func certsCommand() *cobra.Command {
 }
 
 // runWithKeys adds the flags by which a command reaches the cluster, and makes run its work.
-func runWithKeys(command *cobra.Command, limit time.Duration, run func(context.Context, *keyops.Operator, []string) error) {
-	access := kubeconfigFlag(command)
-	timeout := command.Flags().Duration("timeout", limit, "how long to wait")
+func runWithKeys(command *cobra.Command, preset time.Duration, run func(context.Context, *keyops.Operator, []string) error) {
+	access, timeout := kubeconfigFlag(command), timeoutFlag(command, preset, "the nodes")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := connect(access, *timeout)
+		api, err := access.connect()
 		if err != nil {
 			return err
 		}
@@ -42,7 +41,7 @@ func runWithKeys(command *cobra.Command, limit time.Duration, run func(context.C
 // harmlessChangeFlags are for a command that changes a cluster and loses nothing that it needs, and so asks no question.
 func harmlessChangeFlags(command *cobra.Command) (dryRun *bool) {
 	command.Flags().BoolP("yes", "y", false, "has no effect, since this command never asks")
-	return command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
+	return dryRunFlag(command, "say what would be done")
 }
 
 func certsCheckCommand() *cobra.Command {

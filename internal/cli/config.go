@@ -65,7 +65,7 @@ func configGetCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	timeout := command.Flags().Duration("timeout", 30*time.Second, "how long to wait for the API")
+	timeout := timeoutFlag(command, 30*time.Second, "the API")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, client, cancel, err := connectToChange(command, credentials, progress.New(command.ErrOrStderr()), *timeout)
 		if err != nil {

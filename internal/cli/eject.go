@@ -26,11 +26,11 @@ After an interruption, run it again. There is no way back once the first master 
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	yes := command.Flags().Bool("yes", false, "do not ask")
-	dryRun := command.Flags().Bool("dry-run", false, "check every node and show the plan, and change nothing")
-	timeout := command.Flags().Duration("timeout", time.Hour, "how long to wait")
+	yes := yesFlag(command)
+	dryRun := dryRunFlag(command, "check every node, show the plan")
+	timeout := timeoutFlag(command, time.Hour, "the nodes")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}

@@ -45,17 +45,14 @@ A member answers nothing while it is defragmented, so with one member the API pa
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
 	local := command.Flags().Bool("local", false, "use this node's own credentials for etcd, and no API")
-	dryRun := command.Flags().Bool("dry-run", false, "show the members' sizes, and change nothing")
-	timeout := command.Flags().Duration("timeout", 15*time.Minute, "how long to wait")
+	dryRun := dryRunFlag(command, "show the members' sizes")
+	timeout := timeoutFlag(command, 15*time.Minute, "the members")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if *timeout <= 0 {
-			return usagef("--timeout must be more than zero")
-		}
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
 		display, ask := progress.New(command.ErrOrStderr()), askOwnEtcd
 		if !*local {
-			api, err := connect(credentials, *timeout)
+			api, err := credentials.connect()
 			if err != nil {
 				return err
 			}

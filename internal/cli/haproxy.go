@@ -26,12 +26,12 @@ Run it again, and reload HAProxy, whenever an API server comes, goes or changes 
 	}
 	var options haproxy.Options
 	output, credentials, flags := outputFlag(command), kubeconfigFlag(command), command.Flags()
-	file := flags.String("config", "", "take the servers from this configuration, or - for standard input")
+	file := configFlag(command, "ask the running cluster")
 	flags.StringSliceVar(&options.Binds, "bind", nil, "`[IP:]PORT` to listen on; may be repeated (default every address, at the endpoint's port or 6443)")
 	flags.StringVar(&options.User, "user", "haproxy", "the user and group that HAProxy becomes, or empty for none")
 	flags.StringVar(&options.CAFile, "ca-file", "", "the cluster's CA on HAProxy's machine, with which its checks verify the servers")
 	flags.StringVar(&options.ClientFile, "client-file", "", "a client certificate and its key on HAProxy's machine, for checks where anonymous requests are off")
-	timeout := flags.Duration("timeout", time.Minute, "how long to wait for the API")
+	timeout := timeoutFlag(command, time.Minute, "the API")
 	command.MarkFlagsMutuallyExclusive("config", "kubeconfig")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if err := options.Check(); err != nil {
@@ -68,7 +68,7 @@ Run it again, and reload HAProxy, whenever an API server comes, goes or changes 
 
 func declaredServers(command *cobra.Command, file string) (haproxy.Cluster, error) {
 	if file == "" {
-		return haproxy.Cluster{}, usagef("give --config a file, or - for standard input")
+		return haproxy.Cluster{}, errNoConfig
 	}
 	cfg, err := loadConfig(command, file, config.Options{})
 	if err != nil {
@@ -82,7 +82,7 @@ func declaredServers(command *cobra.Command, file string) (haproxy.Cluster, erro
 }
 
 func runningServers(ctx context.Context, credentials *kubeconfig, timeout time.Duration) (haproxy.Cluster, error) {
-	api, err := connect(credentials, timeout)
+	api, err := credentials.connect()
 	if err != nil {
 		return haproxy.Cluster{}, err
 	}

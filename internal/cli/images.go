@@ -19,23 +19,22 @@ func imagesCommand() *cobra.Command {
 
 // imageChoice is the flags that say which images are meant.
 type imageChoice struct {
-	file string
+	file *string
 	more []string
 }
 
 func imageChoiceFlags(command *cobra.Command) *imageChoice {
-	var c imageChoice
-	command.Flags().StringVar(&c.file, "config", "", "the cluster's configuration, or - for standard input (default: that of a cluster with every default)")
+	c := imageChoice{file: configFlag(command, "a cluster with every default")}
 	command.Flags().StringSliceVar(&c.more, "image", nil, "one more `image`; may be repeated")
 	return &c
 }
 
 func (c *imageChoice) config(command *cobra.Command) (*config.Cluster, error) {
 	// An unset shell variable must not quietly give the default cluster's images.
-	if command.Flags().Changed("config") && c.file == "" {
-		return nil, usagef("give --config a file, or - for standard input")
+	if command.Flags().Changed("config") && *c.file == "" {
+		return nil, errNoConfig
 	}
-	return loadConfig(command, c.file, config.Options{})
+	return loadConfig(command, *c.file, config.Options{})
 }
 
 func (c *imageChoice) images(command *cobra.Command, cfg *config.Cluster) ([]imageset.Image, error) {

@@ -26,7 +26,7 @@ import (
 type registryAccess struct {
 	credentials, ca string
 	noProxy         bool
-	timeout         time.Duration
+	timeout         *time.Duration
 }
 
 func registryAccessFlags(command *cobra.Command, registry string) *registryAccess {
@@ -35,7 +35,7 @@ func registryAccessFlags(command *cobra.Command, registry string) *registryAcces
 	flags.StringVar(&a.credentials, "credentials", "", "a `file` with USER:PASSWORD for "+registry+" (default: images.credentials, then docker login's)")
 	flags.StringVar(&a.ca, "ca", "", "a `file` with an authority to trust besides the system's, images.ca and httpProxy.ca")
 	flags.BoolVar(&a.noProxy, "no-proxy", false, "do not use the configuration's httpProxy, which this machine may not reach")
-	flags.DurationVar(&a.timeout, "timeout", time.Hour, "how long to wait")
+	a.timeout = timeoutFlag(command, time.Hour, "the registries")
 	return &a
 }
 
@@ -59,9 +59,6 @@ func parseMirror(text string) (m mirror, err error) {
 
 // connect makes no request. The mirror may be the zero value.
 func (a *registryAccess) connect(cfg *config.Cluster, m mirror) (*imagecopy.Client, error) {
-	if a.timeout <= 0 {
-		return nil, usagef("--timeout must be more than zero")
-	}
 	settings := outboundconfig.Of(cfg)
 	options := imagecopy.Options{CA: settings.CA()}
 	host, _, _ := strings.Cut(m.name, "/")
@@ -117,13 +114,13 @@ func nodeProxy() *outbound.Proxy {
 
 // runSteps shows some steps, which together have the timeout.
 func (a *registryAccess) runSteps(ctx context.Context, display *progress.Display, steps ...imageStep) error {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	ctx, cancel := context.WithTimeout(ctx, *a.timeout)
 	defer cancel()
 	for i, step := range steps {
 		display.Begin(i+1, len(steps), step.title)
 		err := step.run(ctx)
 		if display.End(err); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return fmt.Errorf("gave up after %s: %w", a.timeout, err)
+			return fmt.Errorf("gave up after %s: %w", *a.timeout, err)
 		} else if err != nil {
 			return err
 		}

@@ -32,16 +32,12 @@ When it returns, the images are on disk and pinned, and this machine needs no re
 It replaces no image that is there already.`,
 		Args: cobra.ExactArgs(1),
 	}
-	var options selfhost.LoadOptions
-	output := outputFlag(command)
-	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would be loaded, and change nothing")
-	command.Flags().DurationVar(&options.Timeout, "timeout", 30*time.Minute, "how long to wait")
+	output, dryRun, timeout := outputFlag(command), dryRunFlag(command, "say what would be loaded"), stepTimeoutFlag(command, 30*time.Minute)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		switch options.File = args[0]; {
+		options := selfhost.LoadOptions{File: args[0], DryRun: *dryRun, Timeout: *timeout}
+		switch {
 		case options.File == "" || options.File == "-":
 			return usagef("give the name of a file that bootstrap images save has written")
-		case options.Timeout <= 0:
-			return usagef("--timeout must be more than zero")
 		case os.Geteuid() != 0:
 			return errors.New("only root can reach containerd\n  run the command again with sudo")
 		}

@@ -33,15 +33,15 @@ over HTTPS, unless it begins with http://. Run again, it sends only what is miss
 	choice, access, output := imageChoiceFlags(command), registryAccessFlags(command, "REGISTRY"), outputFlag(command)
 	readArchitectures := architectureFlag(command, nil, "copy only the builds for these `architectures` (default: all, which keeps the digests)")
 	file := command.Flags().String("archive", "", "copy all that this `file` of bootstrap images save holds, and fetch nothing")
-	dryRun := command.Flags().Bool("dry-run", false, "say what would be pushed, and push nothing")
+	dryRun := dryRunFlag(command, "say what would be pushed")
 	command.MarkFlagsMutuallyExclusive("archive", "image")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		target, err := parseMirror(args[0])
 		if err != nil {
 			return err
 		}
-		if command.Flags().Changed("archive") && *file == "" {
-			return usagef("--archive is empty")
+		if err := refuseEmpty(command.Flags(), "archive"); err != nil {
+			return err
 		}
 		architectures, err := readArchitectures()
 		if err != nil {

@@ -30,17 +30,14 @@ On a machine that has joined, no token is needed: the node is pointed at the clu
 	flags.StringVar(&options.Token, "token", "", "what token create printed")
 	tokenFile := flags.String("token-file", "", "read the token from this `file`, or with - from standard input")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "find the cluster, check the host and list the steps, but change nothing")
-	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
+	dryRun, timeout := dryRunFlag(command, "find the cluster, check the host, list the steps"), stepTimeoutFlag(command, selfhost.DefaultTimeout)
 	nodeFlags(command, &options.Node)
 	flags.Lookup("address").Usage = "the node's `IP` address (default: the one that routes to the cluster)"
 	output := outputFlag(command)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
-		switch {
-		case options.Timeout <= 0:
-			return usagef("--timeout must be more than zero")
-		case flags.Changed("token") && options.Token == "":
+		options.DryRun, options.Timeout = *dryRun, *timeout
+		if flags.Changed("token") && options.Token == "" {
 			return usagef("--token is empty; on a master, get the whole command: bootstrap token create")
 		}
 		if flags.Changed("token-file") {

@@ -29,6 +29,15 @@ func (k *kubeconfig) load() (*rest.Config, error) {
 	return kube.ConfigFrom(rules)
 }
 
+// connect returns a way to the API that outlasts pauses, and the loss of the kubeconfig's own server.
+func (k *kubeconfig) connect() (*kube.Failover, error) {
+	rules, err := k.rules()
+	if err != nil {
+		return nil, err
+	}
+	return kube.FailoverFrom(rules)
+}
+
 func (k *kubeconfig) rules() (*clientcmd.ClientConfigLoadingRules, error) {
 	if k.path != "" {
 		return &clientcmd.ClientConfigLoadingRules{ExplicitPath: k.path}, nil

@@ -92,12 +92,12 @@ type planner func(*nodeops.Operator, context.Context, string) (*nodeops.Plan, er
 
 func operationCommand(plan planner, command *cobra.Command) *cobra.Command {
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	yes := command.Flags().BoolP("yes", "y", false, "do not ask first")
-	dryRun := command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
-	timeout := command.Flags().Duration("timeout", 10*time.Minute, "how long to wait")
+	yes := yesFlag(command)
+	dryRun := dryRunFlag(command, "say what would be done")
+	timeout := timeoutFlag(command, 10*time.Minute, "the node")
 	command.Args = oneNode
 	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}
@@ -171,9 +171,9 @@ func safeToStopCommand() *cobra.Command {
 		Args:  oneNode,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	timeout := command.Flags().Duration("timeout", time.Minute, "how long to wait for answers")
+	timeout := timeoutFlag(command, time.Minute, "answers")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}

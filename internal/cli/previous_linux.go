@@ -19,7 +19,7 @@ const previousTimeout = 3 * time.Minute
 func (f *recoverFlags) runPrevious(command *cobra.Command) error {
 	timeout := previousTimeout
 	if command.Flags().Changed("timeout") {
-		timeout = f.timeout
+		timeout = *f.timeout
 	}
 	runtime, err := cri.Dial(layout.RuntimeEndpoint)
 	if err != nil {
@@ -38,8 +38,8 @@ func (f *recoverFlags) runPrevious(command *cobra.Command) error {
 	}
 	plan := fmt.Sprintf("%s on this node from revision %s back to %s", f.previous, swap.Withdrawn, swap.Restored)
 	text := "would take " + plan
-	if !f.dryRun {
-		if err := confirm(command, f.yes, "Take "+plan+"?"); err != nil {
+	if !*f.dryRun {
+		if err := confirm(command, *f.yes, "Take "+plan+"?"); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(command.Context(), timeout)

@@ -24,8 +24,7 @@ and the API server. Move one master at a time. It is safe to repeat.`,
 	flags := command.Flags()
 	flags.TextVar(&options.Address, "address", netip.Addr{}, "the node's new `IP` address")
 	flags.TextVar(&options.From, "from", netip.Addr{}, "move nothing, and tell this node that the server at this `IP` address is now at --address")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "check the address and list the steps, but change nothing")
-	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
+	dryRun, timeout := dryRunFlag(command, "check the address, list the steps"), stepTimeoutFlag(command, selfhost.DefaultTimeout)
 	output := outputFlag(command)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -34,10 +33,8 @@ and the API server. Move one master at a time. It is safe to repeat.`,
 			return usagef("--address is required; this lists the machine's: ip -brief address")
 		case !options.Address.Unmap().IsGlobalUnicast():
 			return usagef("--address %s: other machines cannot reach a node there", options.Address)
-		case options.Timeout <= 0:
-			return usagef("--timeout must be more than zero")
 		}
-		options.Progress = progress.New(command.ErrOrStderr())
+		options.DryRun, options.Timeout, options.Progress = *dryRun, *timeout, progress.New(command.ErrOrStderr())
 		result, err := selfhost.Readdress(command.Context(), options)
 		if err != nil {
 			return blameInput(err)

@@ -24,15 +24,17 @@ import (
 
 // recoverFlags are those of all of recover's forms.
 type recoverFlags struct {
-	previous, identity       string
-	fromDataDir, yes, dryRun bool
-	timeout                  time.Duration
-	saved                    selfhost.Saved
-	restore                  selfhost.RecoverOptions
-	rebuild                  selfhost.RebuildOptions
-	storage                  *storage
-	credentials              *kubeconfig
-	output                   *format
+	previous    string
+	fromDataDir bool
+	identity    *string
+	yes, dryRun *bool
+	timeout     *time.Duration
+	saved       selfhost.Saved
+	restore     selfhost.RecoverOptions
+	rebuild     selfhost.RebuildOptions
+	storage     *storage
+	credentials *kubeconfig
+	output      *format
 }
 
 func recoverCommand() *cobra.Command {
@@ -55,7 +57,7 @@ If one is cut short, running it again finishes the job. It ends by printing the 
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.saved.Snapshot, "snapshot", "", "a path, s3:// or gs:// `location` of a snapshot, or of a destination for its newest")
-	flags.StringVar(&f.identity, "identity", "", "the `file` with the key that the snapshot was encrypted to")
+	f.identity = identityFlag(command)
 	f.storage = storageFlags(command)
 	flags.StringVar(&f.saved.AssetDir, "asset-dir", "", "the `directory` with the cluster's keys, if neither the snapshot nor this machine has them")
 	flags.BoolVar(&f.fromDataDir, "from-data-dir", false, "recover from this machine's etcd member")
@@ -72,9 +74,9 @@ If one is cut short, running it again finishes the job. It ends by printing the 
 	flags.StringVar(&f.rebuild.Etcd.Certificate, "etcd-certificate-path", "", "`file` with a client certificate for that etcd")
 	flags.StringVar(&f.rebuild.Etcd.Key, "etcd-private-key-path", "", "`file` with that certificate's key")
 	flags.StringVar(&f.rebuild.NetworkManifest, "network-manifest", "", "`file` with Calico's manifest, of which a cluster keeps only the digest")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask first")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "check everything, say what would be done, and change nothing")
-	flags.DurationVar(&f.timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take; with --previous the default is 3m")
+	f.yes, f.dryRun = yesFlag(command), dryRunFlag(command, "check everything, say what would be done")
+	f.timeout = stepTimeoutFlag(command, selfhost.DefaultTimeout)
+	flags.Lookup("timeout").Usage += fmt.Sprintf("; %s with --previous", previousTimeout)
 	f.output = outputFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		form, err := f.check(flags)
@@ -129,8 +131,6 @@ func (f *recoverFlags) check(flags *pflag.FlagSet) (form string, err error) {
 	switch {
 	case form == "previous" && !component.Name(f.previous).OnBootPath():
 		problems = append(problems, fmt.Errorf("--previous needs one of %v", component.BootPath()))
-	case f.timeout <= 0:
-		problems = append(problems, errors.New("--timeout must be more than zero"))
 	case (etcd.Certificate == "") != (etcd.Key == ""):
 		problems = append(problems, errors.New("--etcd-certificate-path and --etcd-private-key-path go together"))
 	}
@@ -152,7 +152,7 @@ func (f *recoverFlags) source() (selfhost.Saved, error) {
 			return saved, err
 		}
 	}
-	if saved.Identities, err = snapshot.ReadIdentities(f.identity); err != nil {
+	if saved.Identities, err = snapshot.ReadIdentities(*f.identity); err != nil {
 		return saved, usageError{err}
 	}
 	saved.Snapshot = location.String()
@@ -176,8 +176,8 @@ func (f *recoverFlags) runRestore(command *cobra.Command) (err error) {
 	if options.Saved, err = f.source(); err != nil {
 		return err
 	}
-	options.DryRun, options.Timeout, options.Progress = f.dryRun, f.timeout, progress.New(command.ErrOrStderr())
-	options.Confirm = func(plan selfhost.Recovered) error { return confirm(command, f.yes, recoveryQuestion(plan, options)) }
+	options.DryRun, options.Timeout, options.Progress = *f.dryRun, *f.timeout, progress.New(command.ErrOrStderr())
+	options.Confirm = func(plan selfhost.Recovered) error { return confirm(command, *f.yes, recoveryQuestion(plan, options)) }
 	began := time.Now()
 	result, err := selfhost.Recover(command.Context(), options)
 	if err != nil {
@@ -248,12 +248,12 @@ func (f *recoverFlags) runRebuild(command *cobra.Command) (err error) {
 	if options.Saved, err = f.source(); err != nil {
 		return err
 	}
-	if options.DryRun = f.dryRun; options.Open == nil && len(options.Etcd.Servers) == 0 {
+	if options.DryRun = *f.dryRun; options.Open == nil && len(options.Etcd.Servers) == 0 {
 		if options.API, err = f.credentials.load(); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(command.Context(), f.timeout)
+	ctx, cancel := context.WithTimeout(command.Context(), *f.timeout)
 	defer cancel()
 	result, err := selfhost.Rebuild(ctx, options)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 func renderCommand() *cobra.Command {
-	var dir, file string
+	var dir string
 	var input config.Options
 	var options render.Options
 	command := &cobra.Command{
@@ -32,7 +32,7 @@ A flag wins over the configuration file.`,
 	flags, f := command.Flags(), &input.Flags
 	flags.SortFlags = false
 	flags.StringVar(&dir, "asset-dir", "", "the `directory` to write")
-	flags.StringVar(&file, "config", "", "the configuration `file`, or - for standard input")
+	given := configFlag(command, "the directory's "+render.ConfigFile+", if it has one")
 	flags.StringVar(&f.ClusterName, "cluster-name", "", "the cluster's `name` (default "+config.DefaultName+")")
 	flags.Var((*commaList)(&f.APIServers), "api-servers", "`URLs` of the API, separated by commas; the kubeconfigs use the first")
 	flags.Var((*commaList)(&f.APIServerAltNames), "api-server-alt-names", "more `names` for the API's certificate, as IP=192.0.2.1,DNS=api.example.com")
@@ -51,9 +51,10 @@ A flag wins over the configuration file.`,
 		if dir == "" {
 			return usagef("--asset-dir is required")
 		}
+		file := *given
 		// An unset shell variable must not quietly give the default cluster.
 		if file == "" && flags.Changed("config") {
-			return usagef("--config is empty; give a file, or - for standard input")
+			return errNoConfig
 		}
 		for _, name := range []string{"ca-certificate-path", "ca-private-key-path"} {
 			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {

@@ -39,15 +39,12 @@ type teardown struct {
 }
 
 func teardownCommand(command *cobra.Command, t teardown) *cobra.Command {
-	yes := command.Flags().BoolP("yes", "y", false, "do not ask first")
-	dryRun := command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
-	timeout := command.Flags().Duration("timeout", 5*time.Minute, "how long to wait")
+	yes := yesFlag(command)
+	dryRun := dryRunFlag(command, "say what would be done")
+	timeout := timeoutFlag(command, 5*time.Minute, "the runtime and the kubelet")
 	output := outputFlag(command)
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if *timeout <= 0 {
-			return usagef("--timeout must be more than zero")
-		}
 		if os.Geteuid() != 0 {
 			return errors.New(command.Name() + " needs root\n  run it again with sudo")
 		}

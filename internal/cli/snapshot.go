@@ -78,14 +78,11 @@ type snapshotFlags struct {
 }
 
 func newSnapshotFlags(command *cobra.Command, timeout time.Duration) snapshotFlags {
-	return snapshotFlags{outputFlag(command), kubeconfigFlag(command), storageFlags(command), command.Flags().Duration("timeout", timeout, "how long to wait")}
+	return snapshotFlags{outputFlag(command), kubeconfigFlag(command), storageFlags(command), timeoutFlag(command, timeout, "the cluster and the storage")}
 }
 
 // within gives work the time that --timeout allows.
 func (f snapshotFlags) within(command *cobra.Command, work func(context.Context, *progress.Display) error) error {
-	if *f.timeout <= 0 {
-		return usagef("--timeout must be more than zero")
-	}
 	ctx, cancel := context.WithTimeout(command.Context(), *f.timeout)
 	defer cancel()
 	err := work(ctx, progress.New(command.ErrOrStderr()))

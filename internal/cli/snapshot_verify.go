@@ -46,7 +46,7 @@ and need not exist. The decrypted files lie in a private directory until the com
 		Args: cobra.ExactArgs(1),
 	}
 	flags := newSnapshotFlags(command, time.Hour)
-	identity := command.Flags().String("identity", "", "the key file that bootstrap snapshot keygen made")
+	identity := identityFlag(command)
 	scratch := command.Flags().String("scratch-dir", "", "where there is room for a little over twice the database (default $TMPDIR)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		identities, err := snapshot.ReadIdentities(*identity)

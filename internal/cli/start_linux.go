@@ -32,8 +32,9 @@ If the command fails or is cut short, running it again finishes the same cluster
 	flags.StringVar(&options.AssetDir, "asset-dir", "", "the directory that render wrote")
 	flags.StringVar(&options.PodManifestPath, "pod-manifest-path", layout.Manifests, "where the kubelet reads static pods")
 	flags.BoolVar(&options.Strict, "strict", false, "fail if any manifest cannot be created, instead of warning")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "check the host and list the steps, but change nothing")
-	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
+	dryRun := dryRunFlag(command, "check the host, list the steps")
+	// Unlike stepTimeoutFlag, this takes 0 for the default, on which scripts may rely.
+	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, stepTimeoutUsage)
 	required := flags.StringSlice("required-pods", nil, "further pods to wait for, each as NAMESPACE/NAME-PREFIX")
 	nodeFlags(command, &options.Node)
 	output := outputFlag(command)
@@ -48,7 +49,7 @@ If the command fails or is cut short, running it again finishes the same cluster
 		if err := checkNodeFlags(&options.Node); err != nil {
 			return usageError{err}
 		}
-		options.Progress = progress.New(command.ErrOrStderr())
+		options.DryRun, options.Progress = *dryRun, progress.New(command.ErrOrStderr())
 		began := time.Now()
 		result, err := selfhost.Start(command.Context(), options)
 		if err != nil {

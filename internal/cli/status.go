@@ -25,7 +25,7 @@ func statusCommand() *cobra.Command {
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
 	local := command.Flags().Bool("local", false, "explain this node from its disk and runtime alone, with no API")
-	timeout := command.Flags().Duration("timeout", 30*time.Second, "how long to wait for answers")
+	timeout := timeoutFlag(command, 30*time.Second, "answers")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()

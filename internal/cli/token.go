@@ -33,11 +33,8 @@ func tokenCommand() *cobra.Command {
 // tokenStoreFlags adds the flags by which a command reaches the tokens, and returns the way to use them.
 func tokenStoreFlags(command *cobra.Command) func(use func(context.Context, token.Store) error) error {
 	credentials := kubeconfigFlag(command)
-	timeout := command.Flags().Duration("timeout", 30*time.Second, "how long to wait for the API")
+	timeout := timeoutFlag(command, 30*time.Second, "the API")
 	return func(use func(context.Context, token.Store) error) error {
-		if *timeout <= 0 {
-			return usagef("--timeout must be more than zero")
-		}
 		access, err := credentials.load()
 		if err != nil {
 			return err
@@ -68,7 +65,7 @@ can obtain the cluster's keys.`,
 	ttl := flags.Duration("ttl", 0, "how long the token is good for (default 24h for a worker, and 2h for other roles)")
 	cloudInit := flags.Bool("cloud-init", false, "print user data that joins a machine at its first boot")
 	readDownload := downloadFlags(command)
-	dryRun := flags.Bool("dry-run", false, "say what would be made, and change nothing")
+	dryRun := dryRunFlag(command, "say what would be made")
 	command.MarkFlagsMutuallyExclusive("cloud-init", "output")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		role, known := token.ParseRole(*roleText)
@@ -174,7 +171,7 @@ func describeExpiry(expires time.Time) string {
 func tokenDeleteCommand() *cobra.Command {
 	command := &cobra.Command{Use: "delete ID", Short: "Revoke a token; the nodes that joined with it stay", Args: cobra.ExactArgs(1)}
 	output, withStore := outputFlag(command), tokenStoreFlags(command)
-	dryRun := command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
+	dryRun := dryRunFlag(command, "say what would be done")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		id, err := token.ParseID(args[0])
 		if err != nil {

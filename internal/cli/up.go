@@ -22,8 +22,11 @@ import (
 
 type upFlags struct {
 	up.Options
-	file, passwordFile string
-	programs, kubelets []string
+	rollout      *rolloutFlags
+	file         *string
+	timeout      *time.Duration
+	passwordFile string
+	kubelets     []string
 }
 
 func upCommand() *cobra.Command {
@@ -41,23 +44,18 @@ It removes a node only with --remove. After any interruption, the same command g
 	var f upFlags
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.file, "config", "", "the configuration `file`, or - for standard input")
+	f.file = configFlag(command, "")
 	flags.StringVar(&f.AssetDir, "asset-dir", "", "the `directory` for a new cluster's keys (default: the file's name, ending in .assets)")
 	flags.StringVar(&f.Kubeconfig, "write-kubeconfig", "", "the `file` to write (default: the file's name, ending in .kubeconfig)")
 	flags.StringArrayVar(&f.kubelets, "kubelet", nil, "give every node this kubelet `program`, with a drain; one for each architecture")
 	flags.StringSliceVar(&f.Remove, "remove", nil, "remove this `node`, which the file no longer lists")
 	flags.StringSliceVar(&f.Replace, "replace", nil, "let a blank machine succeed this `node` of the file")
-	flags.BoolVar(&f.Rebuild, "keelson", false, "take a cluster of another build to this one")
-	flags.StringArrayVar(&f.programs, "programs", nil, "a `directory` with this build's Linux programs; one for each architecture")
-	flags.BoolVar(&f.Overwrite, "overwrite", false, "take back the fields that were changed or added by hand")
-	flags.BoolVar(&f.SkipSnapshot, "skip-snapshot", false, "take no snapshot before an upgrade")
+	f.rollout = newRolloutFlags(command)
 	flags.StringVar(&f.SSHConfig, "ssh-config", "", "the `file` that ssh reads in place of ~/.ssh/config")
 	flags.StringVar(&f.passwordFile, "sudo-password-file", "", "read sudo's password from this `file` instead of asking")
 	flags.IntVar(&f.Parallel, "parallel", 8, "how many hosts to work on at once")
-	flags.DurationVar(&f.Timeout, "timeout", 30*time.Minute, "how long each step may take")
-	dryRun := flags.Bool("dry-run", false, "check the hosts and show the plan, but change nothing")
-	yes := flags.BoolP("yes", "y", false, "do not ask before a step that destroys something")
-	output := outputFlag(command)
+	f.timeout = stepTimeoutFlag(command, 30*time.Minute)
+	dryRun, yes, output := dryRunFlag(command, "check the hosts, show the plan"), yesFlag(command), outputFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := f.complete(command); err != nil {
 			return err
@@ -93,18 +91,13 @@ It removes a node only with --remove. After any interruption, the same command g
 // complete checks the flags and reads the file, before any host is asked.
 func (f *upFlags) complete(command *cobra.Command) (err error) {
 	switch {
-	case f.file == "":
-		return usagef("give --config a file, or - for standard input")
-	case f.Timeout <= 0:
-		return usagef("--timeout must be more than zero")
+	case *f.file == "":
+		return errNoConfig
 	case f.Parallel <= 0:
 		return usagef("--parallel must be more than zero")
 	}
-	// An unset shell variable must not quietly give the default.
-	for _, name := range []string{"asset-dir", "write-kubeconfig", "ssh-config", "sudo-password-file"} {
-		if flag := command.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return usagef("--%s is empty", name)
-		}
+	if err := refuseEmpty(command.Flags(), "asset-dir", "write-kubeconfig", "ssh-config", "sudo-password-file"); err != nil {
+		return err
 	}
 	if err := f.readConfig(command); err != nil {
 		return err
@@ -113,8 +106,8 @@ func (f *upFlags) complete(command *cobra.Command) (err error) {
 		return err
 	}
 	stem := "cluster"
-	if f.file != "-" {
-		stem = strings.TrimSuffix(f.file, filepath.Ext(f.file))
+	if *f.file != "-" {
+		stem = strings.TrimSuffix(*f.file, filepath.Ext(*f.file))
 	}
 	f.AssetDir, f.Kubeconfig = cmp.Or(f.AssetDir, stem+".assets"), cmp.Or(f.Kubeconfig, stem+".kubeconfig")
 	if f.SSHConfig != "" {
@@ -129,9 +122,10 @@ func (f *upFlags) complete(command *cobra.Command) (err error) {
 	if f.SudoPassword, err = readPasswordFile(f.passwordFile); err != nil {
 		return usagef("--sudo-password-file: %w", err)
 	}
-	if f.Supplies, err = up.FindSupplies(f.programs, f.kubelets); err != nil {
+	if f.Supplies, err = up.FindSupplies(f.rollout.programs, f.kubelets); err != nil {
 		return usageError{err}
 	}
+	f.Rebuild, f.Overwrite, f.SkipSnapshot, f.Timeout = f.rollout.keelson, *f.rollout.overwrite, f.rollout.skipSnapshot, *f.timeout
 	f.AskPassword, f.Board = passwordPrompt(command), progress.NewBoard(command.ErrOrStderr())
 	return nil
 }
@@ -139,8 +133,8 @@ func (f *upFlags) complete(command *cobra.Command) (err error) {
 // readConfig keeps the text, so that an edit during the run changes nothing.
 func (f *upFlags) readConfig(command *cobra.Command) error {
 	source := command.InOrStdin()
-	if f.file != "-" {
-		file, err := os.Open(f.file)
+	if *f.file != "-" {
+		file, err := os.Open(*f.file)
 		if err != nil {
 			return usagef("--config: %w", err)
 		}
@@ -152,7 +146,7 @@ func (f *upFlags) readConfig(command *cobra.Command) error {
 		return usagef("--config: %w", err)
 	}
 	f.Reread = func(running *config.Cluster) (*config.Cluster, error) {
-		return config.Options{Running: running}.Parse(configName(f.file), text)
+		return config.Options{Running: running}.Parse(configName(*f.file), text)
 	}
 	if f.Config, err = f.Reread(nil); err != nil {
 		return asUsage(err)

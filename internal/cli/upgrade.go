@@ -20,10 +20,27 @@ import (
 )
 
 type upgradeFlags struct {
-	to                    string
-	pins, unpin, programs []string
-	hold, keelson, undo   bool
-	overwrite             bool
+	*rolloutFlags
+	to          string
+	pins, unpin []string
+	hold, undo  bool
+}
+
+// rolloutFlags are those of upgrade that up has too.
+type rolloutFlags struct {
+	keelson, skipSnapshot bool
+	programs              []string
+	overwrite             *bool
+}
+
+func newRolloutFlags(command *cobra.Command) *rolloutFlags {
+	var f rolloutFlags
+	flags := command.Flags()
+	flags.BoolVar(&f.keelson, "keelson", false, "take the cluster to this build of Keelson")
+	flags.StringArrayVar(&f.programs, "programs", nil, "a `directory` with this build's Linux programs; one for each architecture")
+	f.overwrite = overwriteFlag(command)
+	flags.BoolVar(&f.skipSnapshot, "skip-snapshot", false, "take no snapshot before the upgrade")
+	return &f
 }
 
 // upgradePlanner asks the cluster for a plan.
@@ -40,19 +57,13 @@ component at a time. After any interruption, the same command goes on from where
 		Args: cobra.NoArgs,
 	}
 	output, credentials, flags := outputFlag(command), kubeconfigFlag(command), command.Flags()
-	var f upgradeFlags
+	f := upgradeFlags{rolloutFlags: newRolloutFlags(command)}
 	flags.StringVar(&f.to, "to", "", "the Kubernetes `version`, such as "+config.DefaultKubernetesVersion)
 	flags.BoolVar(&f.hold, "hold", false, "stop while the next minor version still emulates this one, and can be taken back")
 	flags.StringSliceVar(&f.pins, "pin", nil, "give one component a version of its own, as `COMPONENT=VERSION`")
 	flags.StringSliceVar(&f.unpin, "unpin", nil, "let a `component` follow the cluster's version again")
-	flags.BoolVar(&f.keelson, "keelson", false, "deliver this build to every node, and roll it out")
-	flags.StringArrayVar(&f.programs, "programs", nil, "a `directory` with this build's Linux programs; one for each architecture")
 	flags.BoolVar(&f.undo, "undo", false, "with --keelson: take an unfinished change of build back")
-	flags.BoolVar(&f.overwrite, "overwrite", false, "take back the fields that were changed or added by hand")
-	skipSnapshot := flags.Bool("skip-snapshot", false, "take no snapshot")
-	dryRun := flags.Bool("dry-run", false, "show the plan, and change nothing")
-	yes := flags.Bool("yes", false, "do not ask before a step that only a snapshot can undo")
-	timeout := flags.Duration("timeout", time.Hour, "how long to wait")
+	dryRun, yes, timeout := dryRunFlag(command, "show the plan"), yesFlag(command), timeoutFlag(command, time.Hour, "the whole upgrade")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		planFor, err := f.planner()
 		if err != nil {
@@ -67,7 +78,7 @@ component at a time. After any interruption, the same command goes on from where
 		if err != nil {
 			return err
 		}
-		if *skipSnapshot {
+		if f.skipSnapshot {
 			plan.SkipSnapshot()
 		}
 		if err = plan.Err(); err == nil && !output.isJSON() {
@@ -111,7 +122,7 @@ func (f upgradeFlags) planner() (upgradePlanner, error) {
 	case !f.keelson:
 		request, err := f.request()
 		return func(ctx context.Context, client *change.Client) (*change.Upgrade, error) {
-			return client.PlanVersions(ctx, request, f.overwrite)
+			return client.PlanVersions(ctx, request, *f.overwrite)
 		}, err
 	}
 	programs, evidence, err := nodeimage.FindAll(f.programs)
@@ -119,7 +130,7 @@ func (f upgradeFlags) planner() (upgradePlanner, error) {
 		return nil, usageError{err}
 	}
 	return func(ctx context.Context, client *change.Client) (*change.Upgrade, error) {
-		plan, err := client.PlanBuild(ctx, programs, f.undo, f.overwrite)
+		plan, err := client.PlanBuild(ctx, programs, f.undo, *f.overwrite)
 		if err == nil && len(programs) == 0 && !f.undo && len(plan.Refusals) > 0 {
 			plan.Refusals = append(plan.Refusals, evidence...)
 		}
