@@ -68,7 +68,7 @@ only once that has worked, so this always leads back: ` + status.Reapply,
 		case len(plan.Changes) == 0:
 			fmt.Fprintln(command.OutOrStdout(), "No changes.")
 		case *dryRun:
-			fmt.Fprintln(command.OutOrStdout(), "This was a dry run, and nothing was changed.")
+			fmt.Fprintln(command.OutOrStdout(), dryRunEnd)
 		default:
 			fmt.Fprintln(command.OutOrStdout(), "The configuration is applied.")
 		}
@@ -100,9 +100,7 @@ func printPlan(out, remarks io.Writer, plan *change.Plan) {
 	for _, edit := range plan.Kept {
 		fmt.Fprintf(remarks, "note: %s, and stays; --overwrite would take it back\n", edit)
 	}
-	for _, note := range plan.Notes {
-		fmt.Fprintln(remarks, "note:", note)
-	}
+	printNotes(remarks, plan.Notes...)
 	for _, warning := range plan.Warnings {
 		fmt.Fprintln(remarks, "warning:", warning)
 	}

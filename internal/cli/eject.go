@@ -62,7 +62,7 @@ After an interruption, run it again. There is no way back once the first master 
 		case plan.Done:
 			fmt.Fprintln(out, "This cluster runs from plain static pods, and has nothing of Keelson to remove.")
 		case *dryRun:
-			fmt.Fprintln(out, "This was a dry run, and nothing was changed.")
+			fmt.Fprintln(out, dryRunEnd)
 		default:
 			fmt.Fprintf(out, "Keelson is removed, and the API is at https://%s. On a master, try: kubeadm certs check-expiration\n", plan.Server)
 		}

@@ -173,6 +173,6 @@ func printOutcomes(out io.Writer, outcomes []defrag.Outcome, dryRun, succeeded b
 		}
 	}
 	if dryRun {
-		fmt.Fprintln(out, "This was a dry run, and nothing was changed.")
+		fmt.Fprintln(out, dryRunEnd)
 	}
 }

@@ -113,24 +113,14 @@ func nodeProxy() *outbound.Proxy {
 }
 
 // runSteps shows some steps, which together have the timeout.
-func (a *registryAccess) runSteps(ctx context.Context, display *progress.Display, steps ...imageStep) error {
+func (a *registryAccess) runSteps(ctx context.Context, display *progress.Display, steps ...step) error {
 	ctx, cancel := context.WithTimeout(ctx, *a.timeout)
 	defer cancel()
-	for i, step := range steps {
-		display.Begin(i+1, len(steps), step.title)
-		err := step.run(ctx)
-		if display.End(err); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return fmt.Errorf("gave up after %s: %w", *a.timeout, err)
-		} else if err != nil {
-			return err
-		}
+	err := runSteps(ctx, display, steps)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("gave up after %s: %w", *a.timeout, err)
 	}
-	return nil
-}
-
-type imageStep struct {
-	title string
-	run   func(context.Context) error
+	return err
 }
 
 // architectureFlag adds --arch, and returns the way to read it.

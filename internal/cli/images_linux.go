@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -39,7 +38,7 @@ It replaces no image that is there already.`,
 		case options.File == "" || options.File == "-":
 			return usagef("give the name of a file that bootstrap images save has written")
 		case os.Geteuid() != 0:
-			return errors.New("only root can reach containerd\n  run the command again with sudo")
+			return needsRoot(command)
 		}
 		options.Progress = progress.New(command.ErrOrStderr())
 		images, err := selfhost.LoadImages(command.Context(), options)
@@ -54,7 +53,7 @@ It replaces no image that is there already.`,
 			fmt.Fprintf(&text, "%-8s %s\n", image.Outcome, image.Name)
 		}
 		if options.DryRun {
-			text.WriteString("This was a dry run, and nothing was changed.\n")
+			text.WriteString(dryRunEnd + "\n")
 		}
 		_, err = fmt.Fprint(command.OutOrStdout(), text.String())
 		return err

@@ -75,14 +75,14 @@ over HTTPS, unless it begins with http://. Run again, it sends only what is miss
 			find = func(context.Context) ([]imagearchive.Entry, error) { return archive.Only(architectures) }
 		}
 		display := progress.New(command.ErrOrStderr())
-		steps := []imageStep{{"Find the images", func(ctx context.Context) (err error) {
+		steps := []step{{"Find the images", func(ctx context.Context) (err error) {
 			if entries, err = find(ctx); err == nil {
 				targets, err = imagecopy.Targets(target.name, entries)
 			}
 			return err
 		}}}
 		if !*dryRun {
-			steps = append(steps, imageStep{"Push them to " + target.name, func(ctx context.Context) error { return client.Push(ctx, entries, targets, display.Detail) }})
+			steps = append(steps, step{"Push them to " + target.name, func(ctx context.Context) error { return client.Push(ctx, entries, targets, display.Detail) }})
 		}
 		if err := access.runSteps(command.Context(), display, steps...); err != nil {
 			return err

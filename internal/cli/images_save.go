@@ -78,10 +78,10 @@ They are fetched from where they are published, and saved under the names that t
 		}
 		var entries []imagearchive.Entry
 		display := progress.New(command.ErrOrStderr())
-		if err := access.runSteps(command.Context(), display, imageStep{"Find the images", func(ctx context.Context) (err error) {
+		if err := access.runSteps(command.Context(), display, step{"Find the images", func(ctx context.Context) (err error) {
 			entries, err = client.Find(ctx, images, source.name, saved.Architectures)
 			return err
-		}}, imageStep{"Write " + saved.File, func(context.Context) (err error) {
+		}}, step{"Write " + saved.File, func(context.Context) (err error) {
 			saved.Size, err = imagecopy.Save(saved.File, entries, func(entry imagearchive.Entry) { display.Detail(entry.Upstream) })
 			return err
 		}}); err != nil {

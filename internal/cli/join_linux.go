@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -62,22 +61,16 @@ On a machine that has joined, no token is needed: the node is pointed at the clu
 	return command
 }
 
-// blameInput makes wrong usage of an error that the options caused.
-func blameInput(err error) error {
-	if errors.As(err, new(*selfhost.InputError)) {
-		return usageError{err}
+// readTokenFile returns the token in a file, or with "-" in the standard input.
+func readTokenFile(command *cobra.Command, name string) (string, error) {
+	const longest = 4096
+	data, err := readInput(command, name, longest)
+	if err != nil {
+		return "", usagef("--token-file: %w", err)
 	}
-	return err
-}
-
-// printResult prints the text only if something was done and no JSON is wanted.
-func printResult(command *cobra.Command, output *format, result selfhost.Result, text string) error {
-	if output.isJSON() {
-		return printJSON(command.OutOrStdout(), result)
+	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if text == "" {
+		return "", usagef("--token-file %s is empty; on a master, get a token: bootstrap token create", name)
 	}
-	if len(result.Planned) > 0 {
-		text = fmt.Sprintf("This machine can become node %s at %s. The remaining steps would be:\n  %s\n", result.Node, result.Address, strings.Join(result.Planned, "\n  "))
-	}
-	_, err := fmt.Fprint(command.OutOrStdout(), text)
-	return err
+	return text, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -120,7 +119,7 @@ func operationCommand(plan planner, command *cobra.Command) *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		printNotes(command.ErrOrStderr(), planned.Notes)
+		printNotes(command.ErrOrStderr(), planned.Notes...)
 		if *dryRun {
 			_, err = fmt.Fprintf(command.OutOrStdout(), "would %s\n", strings.Join(planned.Steps(), "\nwould "))
 		} else {
@@ -157,12 +156,6 @@ func operationReportOf(node string, plan *nodeops.Plan, dryRun bool, err error) 
 	return report
 }
 
-func printNotes(remarks io.Writer, notes []string) {
-	for _, note := range notes {
-		fmt.Fprintln(remarks, "note:", note)
-	}
-}
-
 func safeToStopCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "safe-to-stop NODE",
@@ -188,10 +181,10 @@ func safeToStopCommand() *cobra.Command {
 			err = errors.Join(err, printJSON(command.OutOrStdout(), verdict))
 		case err != nil:
 		case verdict.Safe:
-			printNotes(command.ErrOrStderr(), verdict.Notes)
+			printNotes(command.ErrOrStderr(), verdict.Notes...)
 			_, err = fmt.Fprintf(command.OutOrStdout(), "%s is safe to stop.\n", verdict.Node)
 		default:
-			printNotes(command.ErrOrStderr(), verdict.Notes)
+			printNotes(command.ErrOrStderr(), verdict.Notes...)
 			_, err = fmt.Fprintln(command.OutOrStdout(), status.Problem{Message: verdict.Node + " is not safe to stop: " + verdict.Reason, Remedy: verdict.Remedy})
 		}
 		if err == nil && !verdict.Safe {

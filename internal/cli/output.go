@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -40,4 +41,12 @@ func printJSON[T any](out io.Writer, value T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+const dryRunEnd = "This was a dry run, and nothing was changed."
+
+func printNotes(remarks io.Writer, notes ...string) {
+	for _, note := range notes {
+		fmt.Fprintln(remarks, "note:", note)
+	}
 }

@@ -86,7 +86,7 @@ If one is cut short, running it again finishes the job. It ends by printing the 
 		case form == "recovery-dir":
 			return f.runRebuild(command)
 		case os.Geteuid() != 0:
-			return errors.New("recover needs root\n  run it again with sudo")
+			return needsRoot(command)
 		case form == "previous":
 			return f.runPrevious(command)
 		}

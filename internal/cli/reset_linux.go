@@ -46,7 +46,7 @@ func teardownCommand(command *cobra.Command, t teardown) *cobra.Command {
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if os.Geteuid() != 0 {
-			return errors.New(command.Name() + " needs root\n  run it again with sudo")
+			return needsRoot(command)
 		}
 		var warnings []string
 		if t.warnings != nil {

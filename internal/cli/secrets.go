@@ -37,14 +37,12 @@ It is refused while a server or its etcd member is down, joining or leaving.`,
 		if err != nil {
 			rotation.Error = err.Error()
 		} else if rotation.Done {
-			printNotes(command.ErrOrStderr(), []string{
-				"earlier snapshots and the asset directory lack the new key; take a snapshot now, or keep a copy of a master's " + credentials.EncryptionFile,
-			})
+			printNotes(command.ErrOrStderr(),
+				"earlier snapshots and the asset directory lack the new key; take a snapshot now, or keep a copy of a master's "+credentials.EncryptionFile)
 		}
 		if len(rotation.Copies) > 0 {
-			printNotes(command.ErrOrStderr(), []string{
-				"these hold earlier keys and are not encrypted; delete them when you no longer need them:\n  " + strings.Join(rotation.Copies, "\n  "),
-			})
+			printNotes(command.ErrOrStderr(),
+				"these hold earlier keys and are not encrypted; delete them when you no longer need them:\n  "+strings.Join(rotation.Copies, "\n  "))
 		}
 		if output.isJSON() {
 			return errors.Join(err, printJSON(command.OutOrStdout(), rotation))

@@ -92,11 +92,8 @@ func (r *verifyReport) verify(ctx context.Context, display *progress.Display, so
 		err = errors.Join(err, os.RemoveAll(scratch))
 	}()
 	dir := filepath.Join(scratch, "snapshot")
-	steps := []struct {
-		title string
-		do    func() error
-	}{
-		{"Decrypt and unpack the snapshot", func() error {
+	return runSteps(ctx, display, []step{
+		{"Decrypt and unpack the snapshot", func(ctx context.Context) error {
 			content, found, err := snapshotstore.Open(ctx, source, options)
 			if r.Location = found.String(); err != nil {
 				return err
@@ -108,11 +105,11 @@ func (r *verifyReport) verify(ctx context.Context, display *progress.Display, so
 			}
 			return err
 		}},
-		{"Check the keys and the configuration", func() error {
+		{"Check the keys and the configuration", func(context.Context) error {
 			_, err := config.Load(filepath.Join(dir, snapshot.ConfigFile))
 			return errors.Join(err, credentials.InstallAuthorities(layout.Root(filepath.Join(scratch, "node")), dir))
 		}},
-		{"Restore the database and read every object", func() error {
+		{"Restore the database and read every object", func(ctx context.Context) error {
 			contents, err := restore.Check(ctx, filepath.Join(dir, snapshot.DatabaseFile), filepath.Join(dir, snapshot.EncryptionFile), scratch)
 			if err != nil {
 				return err
@@ -125,15 +122,7 @@ func (r *verifyReport) verify(ctx context.Context, display *progress.Display, so
 			}
 			return nil
 		}},
-	}
-	for i, step := range steps {
-		display.Begin(i+1, len(steps), step.title)
-		err := step.do()
-		if display.End(err); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 func (r *verifyReport) print(out io.Writer) {

@@ -68,7 +68,7 @@ It removes a node only with --remove. After any interruption, the same command g
 			if err == nil {
 				printUpPlan(command.OutOrStdout(), run.Report)
 			}
-			printNotes(command.ErrOrStderr(), run.Report.Notes)
+			printNotes(command.ErrOrStderr(), run.Report.Notes...)
 		}
 		if questions := run.Questions(); err == nil && !*dryRun {
 			if err = confirm(command, *yes || len(questions) == 0, strings.Join(append(questions, "Go on?"), "\n")); err == nil {
@@ -81,7 +81,7 @@ It removes a node only with --remove. After any interruption, the same command g
 			}
 			return errors.Join(err, printJSON(command.OutOrStdout(), run.Report))
 		}
-		printNotes(command.ErrOrStderr(), run.Report.Notes[shown:])
+		printNotes(command.ErrOrStderr(), run.Report.Notes[shown:]...)
 		printUpOutcome(command.OutOrStdout(), run.Report, err == nil, time.Since(began))
 		return err
 	}
@@ -132,16 +132,7 @@ func (f *upFlags) complete(command *cobra.Command) (err error) {
 
 // readConfig keeps the text, so that an edit during the run changes nothing.
 func (f *upFlags) readConfig(command *cobra.Command) error {
-	source := command.InOrStdin()
-	if *f.file != "-" {
-		file, err := os.Open(*f.file)
-		if err != nil {
-			return usagef("--config: %w", err)
-		}
-		defer file.Close()
-		source = file
-	}
-	text, err := io.ReadAll(io.LimitReader(source, config.MaxSize+1))
+	text, err := readInput(command, *f.file, config.MaxSize+1)
 	if err != nil {
 		return usagef("--config: %w", err)
 	}
@@ -185,7 +176,7 @@ func printUpOutcome(out io.Writer, report up.Report, succeeded bool, took time.D
 	case len(report.Steps) == 0:
 		fmt.Fprintln(out, "No changes.")
 	case report.DryRun:
-		fmt.Fprintln(out, "This was a dry run, and nothing was changed.")
+		fmt.Fprintln(out, dryRunEnd)
 	default:
 		fmt.Fprintf(out, "The cluster is as the file asks, and healthy, after %.0fs.\n", took.Seconds())
 	}

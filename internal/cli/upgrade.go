@@ -196,7 +196,7 @@ func printUpgrade(out, remarks io.Writer, subject string, plan *change.Upgrade) 
 func printOutcome(out io.Writer, subject string, plan *change.Upgrade, dryRun bool) {
 	switch {
 	case dryRun && len(plan.Steps) > 0:
-		fmt.Fprintln(out, "This was a dry run, and nothing was changed.")
+		fmt.Fprintln(out, dryRunEnd)
 	case plan.Window != "":
 		fmt.Fprintf(out, "The control plane runs %[1]s and emulates %[2]s. Leave the kubelets as they are.\n  to finish:  bootstrap upgrade --to %[1]s\n  to go back: bootstrap upgrade --to %[3]s\n",
 			plan.To, plan.Window, plan.Unfinished().Move.From)
