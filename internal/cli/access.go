@@ -22,15 +22,15 @@ func kubeconfigCommand() *cobra.Command {
 		Short: "Print a kubeconfig with new credentials, and a context for each master",
 		Long: `Print a kubeconfig with new credentials, and a context for each master.
 
-With no --user it is an administrator's. The key is made here, and goes only to standard output.
-A certificate cannot be revoked: it is good until its --ttl is over.`,
+With no --user it is an administrator's. The key is made here, and goes only to standard output. A
+certificate cannot be revoked: it is good until its --ttl is over.`,
 		Args: cobra.NoArgs,
 	}
 	var request access.Request
 	output, credentials, flags := outputFlag(command), kubeconfigFlag(command), command.Flags()
-	flags.StringVar(&request.Server, "server", "", "the URL of the current context (default the endpoint, or else a master)")
-	flags.StringVar(&request.User, "user", "", "the user's name (default "+access.AdminUser+", in the group "+access.AdminGroup+")")
-	flags.StringArrayVar(&request.Groups, "group", nil, "a group of the --user; may be repeated")
+	flags.StringVar(&request.Server, "server", "", "the `URL` of the current context (default: the endpoint, or else a master)")
+	flags.StringVar(&request.User, "user", "", "the user's `name` (default: "+access.AdminUser+", in the group "+access.AdminGroup+")")
+	flags.StringArrayVar(&request.Groups, "group", nil, "a `group` of the --user; may be repeated")
 	flags.DurationVar(&request.TTL, "ttl", 30*24*time.Hour, "how long the certificate is valid")
 	dryRun := dryRunFlag(command, "say what would be issued")
 	timeout := timeoutFlag(command, time.Minute, "the certificate")

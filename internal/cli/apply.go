@@ -22,7 +22,9 @@ func applyCommand() *cobra.Command {
 		Long: `Bring the running cluster to a configuration.
 
 It shows the difference, applies it, and follows the rollout. The cluster stores the configuration
-only once that has worked, so this always leads back: ` + status.Reapply,
+only once that has worked, so this always leads back:
+
+  ` + status.Reapply,
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)

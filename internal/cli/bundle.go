@@ -17,11 +17,13 @@ func bundleCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "support-bundle",
 		Short: "Gather status, logs and objects into one file, without secrets",
-		Long:  "Gather status, logs and objects into one file, without secrets.\nIt takes what the API knows if the API answers, and on a node also what that node knows.",
-		Args:  cobra.NoArgs,
+		Long: `Gather status, logs and objects into one file, without secrets.
+
+It takes what the API knows if the API answers, and on a node also what that node knows.`,
+		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	file := command.Flags().String("file", "", "the file to write (default keelson-support-TIME.tar.gz)")
+	file := command.Flags().String("file", "", "the `file` to write (default: keelson-support-TIME.tar.gz)")
 	timeout := timeoutFlag(command, 2*time.Minute, "answers")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		now := time.Now()

@@ -48,8 +48,10 @@ func certsCheckCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "List every certificate in the cluster, and when it expires",
-		Long:  "List every certificate in the cluster, and when it expires.\nThe exit status is 0 only if every node answers, and every certificate can be used now.",
-		Args:  cobra.NoArgs,
+		Long: `List every certificate in the cluster, and when it expires.
+
+The exit status is 0 only if every node answers, and every certificate can be used now.`,
+		Args: cobra.NoArgs,
 	}
 	output := outputFlag(command)
 	runWithKeys(command, 2*time.Minute, func(ctx context.Context, operator *keyops.Operator, _ []string) error {
@@ -105,8 +107,9 @@ func certsRenewCommand() *cobra.Command {
 		Short: "Renew certificates now, node by node, and check that they are served",
 		Long: `Renew certificates now, node by node, and check that they are served.
 
-Nodes do this by themselves well before a certificate expires. Only each node's kubelet is restarted, and its pods go on
-running. The authorities are not renewed, and the earlier certificates stay valid until they expire.`,
+Nodes do this by themselves well before a certificate expires. Only each node's kubelet is
+restarted, and its pods go on running. The authorities are not renewed, and the earlier certificates
+stay valid until they expire.`,
 		Args: func(command *cobra.Command, names []string) (err error) {
 			for i := range names {
 				err = errors.Join(err, oneNode(command, names[i:i+1]))

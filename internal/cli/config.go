@@ -17,7 +17,7 @@ import (
 )
 
 func configCommand() *cobra.Command {
-	command := &cobra.Command{Use: "config", Short: "Work with the cluster's configuration"}
+	command := &cobra.Command{Use: "config", Short: "Write, check or fetch the cluster's configuration"}
 	command.AddCommand(configExampleCommand(), configSchemaCommand(), configGetCommand(), configValidateCommand())
 	return command
 }
@@ -28,7 +28,8 @@ func configExampleCommand() *cobra.Command {
 		Short: "Print a commented configuration to start from",
 		Long: `Print a commented configuration to start from.
 
-As printed, it gives one master with every default. Each setting is a comment that you can switch on.`,
+As printed, it gives one master with every default. Each setting is a comment that you can switch
+on.`,
 		Example: "  bootstrap config example > cluster.yaml",
 		Args:    cobra.NoArgs,
 		RunE:    printText(config.Example),
@@ -41,8 +42,9 @@ func configSchemaCommand() *cobra.Command {
 		Short: "Print the configuration's JSON Schema, for editors",
 		Long: `Print the configuration's JSON Schema, for editors.
 
-It knows each field's name, type and choices. Only validate judges what the values say, and how they fit together.
-An editor that uses the YAML language server finds it by a first line in the configuration:
+It knows each field's name, type and choices. Only validate judges what the values say, and how they
+fit together. An editor that uses the YAML language server finds it by a first line in the
+configuration:
 
   # yaml-language-server: $schema=cluster.schema.json`,
 		Example: "  bootstrap config schema > cluster.schema.json",
@@ -94,10 +96,11 @@ func configValidateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate FILE|-",
 		Short: "Check a configuration, and list everything that is wrong with it",
-		Long: `Check a configuration, and list everything that is wrong with it. This needs no network and no cluster.
+		Long: `Check a configuration, and list everything that is wrong with it.
 
-Each mistake comes with its line, field and value, and the exit status is then 2. Warnings do not change it.
-Patches and mounts are tried on the manifests once the rest of the file is valid.`,
+It needs no network and no cluster. Each mistake comes with its line, field and value, and the exit
+status is then 2. Warnings do not change it. Patches and mounts are tried on the manifests once the
+rest of the file is valid.`,
 		Args: cobra.ExactArgs(1),
 	}
 	output := outputFlag(command)

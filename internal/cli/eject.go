@@ -19,10 +19,11 @@ func ejectCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "eject",
 		Short: "Turn the control plane into kubeadm's static pods, and remove Keelson",
-		Long: `Turn the control plane into kubeadm's static pods, one master at a time, and remove Keelson.
+		Long: `Turn the control plane into kubeadm's static pods, and remove Keelson.
 
-Workloads keep running. A master that cannot be converted goes back to Keelson by itself.
-After an interruption, run it again. There is no way back once the first master is converted.`,
+It converts one master at a time, and workloads keep running. A master that cannot be converted goes
+back to Keelson by itself. There is no way back once the first master is converted. If it is cut
+short, running it again finishes the job.`,
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)

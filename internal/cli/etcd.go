@@ -39,8 +39,8 @@ func reclaimCommand() *cobra.Command {
 		Short: "Give back the space that etcd no longer uses, and let a full database take writes again",
 		Long: `Give back the space that etcd no longer uses, and let a full database take writes again.
 
-It drops the history of changes, and defragments one member at a time. No object is deleted.
-A member answers nothing while it is defragmented, so with one member the API pauses.`,
+It drops the history of changes, and defragments one member at a time. No object is deleted. A
+member answers nothing while it is defragmented, so with one member the API pauses.`,
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)

@@ -18,19 +18,20 @@ func haproxyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "haproxy [--config FILE|-]",
 		Short: "Print an HAProxy configuration for the API servers",
-		Long: `Print an HAProxy configuration for the API servers: the masters and the API-only nodes.
+		Long: `Print an HAProxy configuration for the API servers.
 
-It asks the running cluster, or with --config takes the nodes that the file declares and needs none.
-Run it again, and reload HAProxy, whenever an API server comes, goes or changes its address.`,
+Those are the masters and the API-only nodes. It asks the running cluster, or with --config takes
+the nodes that the file declares and needs none. Run it again, and reload HAProxy, whenever an API
+server comes, goes or changes its address.`,
 		Args: cobra.NoArgs,
 	}
 	var options haproxy.Options
 	output, credentials, flags := outputFlag(command), kubeconfigFlag(command), command.Flags()
 	file := configFlag(command, "ask the running cluster")
-	flags.StringSliceVar(&options.Binds, "bind", nil, "`[IP:]PORT` to listen on; may be repeated (default every address, at the endpoint's port or 6443)")
-	flags.StringVar(&options.User, "user", "haproxy", "the user and group that HAProxy becomes, or empty for none")
-	flags.StringVar(&options.CAFile, "ca-file", "", "the cluster's CA on HAProxy's machine, with which its checks verify the servers")
-	flags.StringVar(&options.ClientFile, "client-file", "", "a client certificate and its key on HAProxy's machine, for checks where anonymous requests are off")
+	flags.StringSliceVar(&options.Binds, "bind", nil, "`[IP:]PORT` to listen on; may be repeated (default: every address, at the endpoint's port or 6443)")
+	flags.StringVar(&options.User, "user", "haproxy", "the `user` and group that HAProxy becomes, or empty for none")
+	flags.StringVar(&options.CAFile, "ca-file", "", "a `file` on HAProxy's machine with the cluster's CA, by which its checks verify the servers")
+	flags.StringVar(&options.ClientFile, "client-file", "", "a `file` on HAProxy's machine with a client certificate and its key, for checks where anonymous requests are off")
 	timeout := timeoutFlag(command, time.Minute, "the API")
 	command.MarkFlagsMutuallyExclusive("config", "kubeconfig")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {

@@ -54,9 +54,10 @@ func imagesListCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list [--config FILE|-]",
 		Short: "Print the images that a cluster needs",
-		Long: `Print the images that a cluster needs, those of its add-ons included. It asks no registry and no cluster.
+		Long: `Print the images that a cluster needs.
 
-Keelson's own image is not among them, since bootstrap assembles it on each node.`,
+It asks no registry and no cluster. The add-ons' images are among them. Keelson's own is not, since
+bootstrap assembles it on each node.`,
 		Args: cobra.NoArgs,
 	}
 	choice, output := imageChoiceFlags(command), outputFlag(command)

@@ -25,10 +25,11 @@ func imagesLoadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "load FILE",
 		Short: "Load a file of images into this machine's containerd",
-		Long: `Load a file of bootstrap images save into this machine's containerd, before start or join, or before an upgrade.
+		Long: `Load a file of images into this machine's containerd.
 
-When it returns, the images are on disk and pinned, and this machine needs no registry for them.
-It replaces no image that is there already.`,
+Run it before start, join or an upgrade, on a file that bootstrap images save has written. When it
+returns, the images are on disk and pinned, and this machine needs no registry for them. It replaces
+no image that is there already.`,
 		Args: cobra.ExactArgs(1),
 	}
 	output, dryRun, timeout := outputFlag(command), dryRunFlag(command, "say what would be loaded"), stepTimeoutFlag(command, 30*time.Minute)

@@ -24,10 +24,11 @@ func imagesPushCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "push REGISTRY [--config FILE|-] [--archive FILE]",
 		Short: "Copy a cluster's images to a registry of your own",
-		Long: `Copy a cluster's images to a registry of your own, under the names that images.registry gives them.
+		Long: `Copy a cluster's images to a registry of your own.
 
-They come from where they are published, or from an archive. REGISTRY may end in a path. It is reached
-over HTTPS, unless it begins with http://. Run again, it sends only what is missing.`,
+They come from where they are published, or from an archive, and get the names that images.registry
+gives them. REGISTRY may end in a path. It is reached over HTTPS, unless it begins with http://. Run
+again, it sends only what is missing.`,
 		Args: cobra.ExactArgs(1),
 	}
 	choice, access, output := imageChoiceFlags(command), registryAccessFlags(command, "REGISTRY"), outputFlag(command)

@@ -38,9 +38,10 @@ func imagesSaveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "save FILE [--config FILE|-]",
 		Short: "Fetch a cluster's images into one file",
-		Long: `Fetch a cluster's images into one file, for bootstrap images load or push --archive. It needs no container runtime.
+		Long: `Fetch a cluster's images into one file.
 
-They are fetched from where they are published, and saved under the names that the cluster asks for.`,
+The file is for bootstrap images load, or push --archive. The images come from where they are
+published, and are saved under the names that the cluster asks for. It needs no container runtime.`,
 		Args: cobra.ExactArgs(1),
 	}
 	choice, access, output := imageChoiceFlags(command), registryAccessFlags(command, "--from"), outputFlag(command)

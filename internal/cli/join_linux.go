@@ -18,15 +18,16 @@ func joinCommand() *cobra.Command {
 		Short: "Make this machine a node of a running cluster",
 		Long: `Make this machine a node of a running cluster.
 
-"bootstrap token create" on a master prints the whole command. It succeeds only when the node does
-the token's role. If it fails or is cut short, running it again finishes the job.
+It succeeds only when the node does the token's role. If it fails or is cut short, running it again
+finishes the job. To get the whole command, run on a master: bootstrap token create
 
-On a machine that has joined, no token is needed: the node is pointed at the cluster at these addresses.`,
+On a machine that has joined, no token is needed: the node is pointed at the cluster at these
+addresses.`,
 		Args: cobra.ExactArgs(1),
 	}
 	var options selfhost.JoinOptions
 	flags := command.Flags()
-	flags.StringVar(&options.Token, "token", "", "what token create printed")
+	flags.StringVar(&options.Token, "token", "", "the `token` that bootstrap token create printed")
 	tokenFile := flags.String("token-file", "", "read the token from this `file`, or with - from standard input")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
 	dryRun, timeout := dryRunFlag(command, "find the cluster, check the host, list the steps"), stepTimeoutFlag(command, selfhost.DefaultTimeout)

@@ -17,7 +17,7 @@ type kubeconfig struct{ path string }
 
 func kubeconfigFlag(command *cobra.Command) *kubeconfig {
 	var k kubeconfig
-	command.Flags().StringVar(&k.path, "kubeconfig", "", "credentials (default $KUBECONFIG, then "+layout.AdminKubeconfig+", then ~/.kube/config)")
+	command.Flags().StringVar(&k.path, "kubeconfig", "", "the `file` with the credentials (default: $KUBECONFIG, then "+layout.AdminKubeconfig+", then ~/.kube/config)")
 	return &k
 }
 

@@ -17,29 +17,32 @@ import (
 )
 
 func nodeCommand() *cobra.Command {
-	command := &cobra.Command{Use: "node", Short: "Promote, demote, drain or remove a machine"}
+	command := &cobra.Command{Use: "node", Short: "Promote, demote, drain or remove a node"}
 	command.AddCommand(promoteCommand(), safeToStopCommand(),
 		operationCommand((*nodeops.Operator).Demote, &cobra.Command{
 			Use:   "demote NODE",
 			Short: "Make a master a worker, and wipe its keys",
-			Long: `Make a master a worker: take away its etcd member, its etcd data and its copy of the cluster's keys.
+			Long: `Make a master a worker, and wipe its keys.
 
-It is refused, with nothing changed, if the cluster could not bear it.`,
+It loses its etcd member, its etcd data and its copy of the cluster's keys. That is refused, with
+nothing changed, if the cluster could not bear it.`,
 		}),
 		operationCommand((*nodeops.Operator).Remove, &cobra.Command{
 			Use:   "remove NODE",
 			Short: "Take a machine out of the cluster, living or dead, and free its name",
 			Long: `Take a machine out of the cluster, living or dead, and free its name.
 
-A living one is drained and demoted first. If the cluster could not bear it, it is refused before anything
-changes. That is checked again after the drain, and a refusal then leaves the node cordoned.`,
+A living one is drained and demoted first. If the cluster could not bear it, it is refused before
+anything changes. That is checked again after the drain, and a refusal then leaves the node
+cordoned.`,
 		}),
 		operationCommand((*nodeops.Operator).Drain, &cobra.Command{
 			Use:   "drain NODE",
 			Short: "Cordon a node and evict its pods, within their disruption budgets",
 			Long: `Cordon a node and evict its pods, within their disruption budgets.
 
-It asks first only if a pod has no controller, or has an emptyDir. The control plane goes on running.`,
+It asks first only if a pod has no controller, or has an emptyDir. The control plane goes on
+running.`,
 		}),
 		operationCommand((*nodeops.Operator).Uncordon, &cobra.Command{Use: "uncordon NODE", Short: "Let a node have new pods again"}),
 	)
@@ -83,7 +86,7 @@ func promoteCommand() *cobra.Command {
 
 This sets the role's label, which is all that it takes. The node gets the cluster's keys.`,
 	})
-	command.Flags().Var(&role, "role", "control-plane, api or etcd")
+	command.Flags().Var(&role, "role", "what the node becomes: control-plane, api or etcd")
 	return command
 }
 
@@ -160,8 +163,10 @@ func safeToStopCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "safe-to-stop NODE",
 		Short: "Say whether the cluster would go on serving without a machine",
-		Long:  "Say whether the cluster would go on serving without a machine.\nThe exit status is 0 only if it would. Nothing is changed.",
-		Args:  oneNode,
+		Long: `Say whether the cluster would go on serving without a machine.
+
+The exit status is 0 only if it would. Nothing is changed.`,
+		Args: oneNode,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
 	timeout := timeoutFlag(command, time.Minute, "answers")

@@ -19,7 +19,7 @@ const (
 
 func outputFlag(command *cobra.Command) *format {
 	value := formatText
-	command.Flags().VarP(&value, "output", "o", "text or json")
+	command.Flags().VarP(&value, "output", "o", "the format of the result: text or json")
 	return &value
 }
 

@@ -17,7 +17,8 @@ func readdressCommand() *cobra.Command {
 		Long: `Move this node to another of the machine's addresses.
 
 Run it on the node, once an interface has the address. It restarts the kubelet, and on a master etcd
-and the API server. Move one master at a time. It is safe to repeat.`,
+and the API server. Move one master at a time. If it is cut short, running it again finishes the
+job.`,
 		Args: cobra.NoArgs,
 	}
 	var options selfhost.ReaddressOptions

@@ -43,14 +43,18 @@ func recoverCommand() *cobra.Command {
 		Short: "Bring back a cluster that has lost its masters, a component's earlier revision, or an asset directory",
 		Long: `Bring back a cluster that has lost its masters, a component's earlier revision, or an asset directory.
 
-  --snapshot SRC        makes this machine, blank or not, the only master of the cluster in a snapshot.
-                        One that etcdctl saved has no keys, so off a master it also needs --asset-dir.
-  --from-data-dir       does the same with this server's own etcd data, when the others are gone for good.
+  --snapshot SRC        makes this machine, blank or not, the only master of the cluster in a
+                        snapshot. One that etcdctl saved has no keys, so off a master it also
+                        needs --asset-dir.
+  --from-data-dir       does the same with this server's own etcd data, when the others are gone
+                        for good.
   --previous COMPONENT  takes a component on this node back to its earlier revision, with no API.
-  --recovery-dir DIR    writes an asset directory from a live API server, from --etcd-servers or from --snapshot.
+  --recovery-dir DIR    writes an asset directory from a live API server, from --etcd-servers or
+                        from --snapshot.
 
 The first two change nothing until they have decrypted every Secret, and move existing data aside.
-If one is cut short, running it again finishes the job. It ends by printing the command for each other node.`,
+If one is cut short, running it again finishes the job. It ends by printing the command for each
+other node.`,
 		Args: cobra.NoArgs,
 	}
 	var f recoverFlags
@@ -70,10 +74,10 @@ If one is cut short, running it again finishes the job. It ends by printing the 
 	f.credentials = kubeconfigFlag(command)
 	flags.StringSliceVar(&f.rebuild.Etcd.Servers, "etcd-servers", nil, "read the cluster from the etcd at these `URLs`, instead of from the API")
 	flags.StringVar(&f.rebuild.Etcd.Prefix, "etcd-prefix", "", "the `prefix` of the cluster's keys in etcd (default: it is found)")
-	flags.StringVar(&f.rebuild.Etcd.CA, "etcd-ca-path", "", "`file` with that etcd's CA (default: the cluster's own)")
-	flags.StringVar(&f.rebuild.Etcd.Certificate, "etcd-certificate-path", "", "`file` with a client certificate for that etcd")
-	flags.StringVar(&f.rebuild.Etcd.Key, "etcd-private-key-path", "", "`file` with that certificate's key")
-	flags.StringVar(&f.rebuild.NetworkManifest, "network-manifest", "", "`file` with Calico's manifest, of which a cluster keeps only the digest")
+	flags.StringVar(&f.rebuild.Etcd.CA, "etcd-ca-path", "", "a `file` with that etcd's CA (default: the cluster's own)")
+	flags.StringVar(&f.rebuild.Etcd.Certificate, "etcd-certificate-path", "", "a `file` with a client certificate for that etcd")
+	flags.StringVar(&f.rebuild.Etcd.Key, "etcd-private-key-path", "", "a `file` with that certificate's key")
+	flags.StringVar(&f.rebuild.NetworkManifest, "network-manifest", "", "a `file` with Calico's manifest, of which a cluster keeps only the digest")
 	f.yes, f.dryRun = yesFlag(command), dryRunFlag(command, "check everything, say what would be done")
 	f.timeout = stepTimeoutFlag(command, selfhost.DefaultTimeout)
 	flags.Lookup("timeout").Usage += fmt.Sprintf("; %s with --previous", previousTimeout)

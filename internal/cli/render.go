@@ -20,12 +20,11 @@ func renderCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "render --asset-dir DIR [--config FILE|-]",
 		Short: "Write a cluster's keys and manifests to a directory",
-		Long: `Write a cluster's keys and manifests to a directory. This needs no network and changes no machine.
+		Long: `Write a cluster's keys and manifests to a directory.
 
-With only --asset-dir, the cluster has one master: whichever machine runs start.
-A second run keeps every key, and any file that you added to manifests/.
-Without --config, it starts from the cluster.yaml that is in the directory.
-A flag wins over the configuration file.`,
+It needs no network and changes no machine. With only --asset-dir, the cluster has one master:
+whichever machine runs start. A second run keeps every key, and any file that you added to
+manifests/. A flag wins over the configuration file.`,
 		Args: cobra.NoArgs,
 	}
 	output := outputFlag(command)
@@ -33,20 +32,20 @@ A flag wins over the configuration file.`,
 	flags.SortFlags = false
 	flags.StringVar(&dir, "asset-dir", "", "the `directory` to write")
 	given := configFlag(command, "the directory's "+render.ConfigFile+", if it has one")
-	flags.StringVar(&f.ClusterName, "cluster-name", "", "the cluster's `name` (default "+config.DefaultName+")")
-	flags.Var((*commaList)(&f.APIServers), "api-servers", "`URLs` of the API, separated by commas; the kubeconfigs use the first")
+	flags.StringVar(&f.ClusterName, "cluster-name", "", "the cluster's `name` (default: "+config.DefaultName+")")
+	flags.Var((*commaList)(&f.APIServers), "api-servers", "the `URLs` of the API, separated by commas; the kubeconfigs use the first")
 	flags.Var((*commaList)(&f.APIServerAltNames), "api-server-alt-names", "more `names` for the API's certificate, as IP=192.0.2.1,DNS=api.example.com")
-	flags.StringVar(&f.PodCIDR, "pod-cidr", "", "the pods' `range`, or one of each family (default 10.2.0.0/16)")
-	flags.StringVar(&f.ServiceCIDR, "service-cidr", "", "the Services' `range`, or one of each family (default 10.3.0.0/24)")
-	flags.StringVar(&f.NetworkProvider, "network-provider", "", "the pod network's `provider`: flannel (the default), calico, canal or none")
-	flags.StringVar(&f.NetworkManifest, "network-manifest", "", "`file` with Calico's published calico.yaml or canal.yaml, for those providers")
+	flags.StringVar(&f.PodCIDR, "pod-cidr", "", "the pods' `range`, or one of each family (default: 10.2.0.0/16)")
+	flags.StringVar(&f.ServiceCIDR, "service-cidr", "", "the Services' `range`, or one of each family (default: 10.3.0.0/24)")
+	flags.StringVar(&f.NetworkProvider, "network-provider", "", "the pod network's `provider`: flannel, calico, canal or none (default: flannel)")
+	flags.StringVar(&f.NetworkManifest, "network-manifest", "", "a `file` with Calico's published calico.yaml or canal.yaml, for those providers")
 	flags.StringVar(&f.CloudProvider, "cloud-provider", "", "`external`, if a cloud's controller manager will run")
-	flags.StringVar(&options.CACertificatePath, "ca-certificate-path", "", "`file` with your own CA's certificate, and its chain if it has one")
-	flags.StringVar(&options.CAPrivateKeyPath, "ca-private-key-path", "", "`file` with that CA's key")
-	flags.Var((*commaList)(&f.EtcdServers), "etcd-servers", "`URLs` of an external etcd, separated by commas; loopback with port 2379 means the cluster's own")
-	flags.StringVar(&f.EtcdCAPath, "etcd-ca-path", "", "`file` with the external etcd's CA")
-	flags.StringVar(&f.EtcdCertificatePath, "etcd-certificate-path", "", "`file` with a client certificate for the external etcd")
-	flags.StringVar(&f.EtcdPrivateKeyPath, "etcd-private-key-path", "", "`file` with that certificate's key")
+	flags.StringVar(&options.CACertificatePath, "ca-certificate-path", "", "a `file` with your own CA's certificate, and its chain if it has one")
+	flags.StringVar(&options.CAPrivateKeyPath, "ca-private-key-path", "", "a `file` with that CA's key")
+	flags.Var((*commaList)(&f.EtcdServers), "etcd-servers", "the `URLs` of an external etcd, separated by commas; loopback with port 2379 means the cluster's own")
+	flags.StringVar(&f.EtcdCAPath, "etcd-ca-path", "", "a `file` with the external etcd's CA")
+	flags.StringVar(&f.EtcdCertificatePath, "etcd-certificate-path", "", "a `file` with a client certificate for the external etcd")
+	flags.StringVar(&f.EtcdPrivateKeyPath, "etcd-private-key-path", "", "a `file` with that certificate's key")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if dir == "" {
 			return usagef("--asset-dir is required")

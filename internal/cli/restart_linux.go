@@ -12,7 +12,8 @@ func restartCommand() *cobra.Command {
 		Short: "Kill every container on this node, and wait until its static pods run again",
 		Long: `Kill every container on this node, and wait until its static pods run again.
 
-Containers get no time to stop, as in a power cut. The kubelet is started again even if this command is interrupted.`,
+Containers get no time to stop, as in a power cut. The kubelet is started again even if this command
+is interrupted.`,
 	}, teardown{
 		question: "Kill every container on this node?",
 		done:     "The static pods are running again.",

@@ -26,9 +26,9 @@ func rotateKeyCommand() *cobra.Command {
 		Short: "Encrypt every Secret with a new key, and delete the old one",
 		Long: `Encrypt every Secret with a new key, and delete the old one.
 
-Nothing is restarted, and every Secret is readable throughout. It takes two or three minutes, since an API server
-reads its keys once a minute. If it is interrupted, run it again: that finishes the same rotation.
-It is refused while a server or its etcd member is down, joining or leaving.`,
+Nothing is restarted, and every Secret is readable throughout. It takes two or three minutes, since
+an API server reads its keys once a minute. If it is cut short, running it again finishes the same
+rotation. It is refused while a server or its etcd member is down, joining or leaving.`,
 		Args: cobra.NoArgs,
 	}
 	output, dryRun := outputFlag(command), harmlessChangeFlags(command)

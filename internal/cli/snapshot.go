@@ -32,12 +32,12 @@ func keygenCommand() *cobra.Command {
 		Short: "Make the key to which snapshots are encrypted",
 		Long: `Make the key to which snapshots are encrypted.
 
-The cluster gets only its public half, as one of snapshots.recipients. Keep the key itself
-away from the cluster: nothing can be restored without it.`,
+The cluster gets only its public half, as one of snapshots.recipients. Keep the key itself away from
+the cluster: nothing can be restored without it.`,
 		Args: cobra.NoArgs,
 	}
 	output := outputFlag(command)
-	file := command.Flags().String("file", "", "write the key to this new file, and print its public half (default: print the key)")
+	file := command.Flags().String("file", "", "write the key to this new `file`, and print its public half (default: print the key)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		key, recipient, err := snapshot.NewKey(time.Now())
 		if err != nil {

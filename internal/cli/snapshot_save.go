@@ -31,16 +31,16 @@ const noDestination = "give DEST: a path, s3://BUCKET/PREFIX or gs://BUCKET/PREF
 func snapshotSaveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "save [DEST]",
-		Short: "Take a snapshot now",
+		Short: "Take a snapshot now, and print where it is",
 		Long: `Take a snapshot now, and print where it is.
 
 A master encrypts it, and this machine stores it in DEST: a directory, s3://BUCKET/PREFIX or
-gs://BUCKET/PREFIX. A DEST that ends in .age is the file's own name. With no DEST, the masters
-store it in snapshots.destination. Nothing is ever replaced, and retention leaves it alone.`,
+gs://BUCKET/PREFIX. A DEST that ends in .age is the file's own name. With no DEST, the masters store
+it in snapshots.destination. Nothing is ever replaced, and retention leaves it alone.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := newSnapshotFlags(command, time.Hour)
-	recipients := command.Flags().StringSlice("recipient", nil, "a public key to encrypt to; may be repeated (default snapshots.recipients)")
+	recipients := command.Flags().StringSlice("recipient", nil, "a public `key` to encrypt to; may be repeated (default: snapshots.recipients)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(*recipients) > 0 {
 			if _, err := snapshot.ParseRecipients(*recipients); err != nil {
@@ -125,8 +125,8 @@ func snapshotListCommand() *cobra.Command {
 		Short: "List the snapshots in a destination, oldest first",
 		Long: `List the snapshots in a destination, oldest first.
 
-DEST is a directory on this machine, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX, and needs
-neither the cluster nor the key. With no DEST it is snapshots.destination, as the masters see it.`,
+DEST is a directory on this machine, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX, and needs neither the
+cluster nor the key. With no DEST it is snapshots.destination, as the masters see it.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := newSnapshotFlags(command, 2*time.Minute)

@@ -41,13 +41,13 @@ func snapshotVerifyCommand() *cobra.Command {
 		Short: "Restore a snapshot into the embedded etcd, and read all that it holds",
 		Long: `Restore a snapshot into the embedded etcd, and read all that it holds.
 
-SRC is a snapshot, or a destination whose newest snapshot is meant. The cluster is not touched,
-and need not exist. The decrypted files lie in a private directory until the command ends.`,
+SRC is a snapshot, or a destination whose newest snapshot is meant. The cluster is not touched, and
+need not exist. The decrypted files lie in a private directory until the command ends.`,
 		Args: cobra.ExactArgs(1),
 	}
 	flags := newSnapshotFlags(command, time.Hour)
 	identity := identityFlag(command)
-	scratch := command.Flags().String("scratch-dir", "", "where there is room for a little over twice the database (default $TMPDIR)")
+	scratch := command.Flags().String("scratch-dir", "", "a `directory` with room for a little over twice the database (default: $TMPDIR)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		identities, err := snapshot.ReadIdentities(*identity)
 		if err != nil {

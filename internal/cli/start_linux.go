@@ -23,19 +23,19 @@ func startCommand() *cobra.Command {
 		Short: "Make this machine the first master of a rendered cluster",
 		Long: `Make this machine the first master of a rendered cluster.
 
-A temporary control plane creates the DaemonSets, hands over to them and is removed.
-If the command fails or is cut short, running it again finishes the same cluster.`,
+A temporary control plane creates the DaemonSets, hands over to them and is removed. If the command
+fails or is cut short, running it again finishes the same cluster.`,
 		Args: cobra.NoArgs,
 	}
 	var options selfhost.Options
 	flags := command.Flags()
-	flags.StringVar(&options.AssetDir, "asset-dir", "", "the directory that render wrote")
-	flags.StringVar(&options.PodManifestPath, "pod-manifest-path", layout.Manifests, "where the kubelet reads static pods")
+	flags.StringVar(&options.AssetDir, "asset-dir", "", "the `directory` that render wrote")
+	flags.StringVar(&options.PodManifestPath, "pod-manifest-path", layout.Manifests, "the `directory` from which the kubelet reads static pods")
 	flags.BoolVar(&options.Strict, "strict", false, "fail if any manifest cannot be created, instead of warning")
 	dryRun := dryRunFlag(command, "check the host, list the steps")
 	// Unlike stepTimeoutFlag, this takes 0 for the default, on which scripts may rely.
 	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, stepTimeoutUsage)
-	required := flags.StringSlice("required-pods", nil, "further pods to wait for, each as NAMESPACE/NAME-PREFIX")
+	required := flags.StringSlice("required-pods", nil, "further `pods` to wait for, each as NAMESPACE/NAME-PREFIX")
 	nodeFlags(command, &options.Node)
 	output := outputFlag(command)
 
@@ -70,11 +70,11 @@ func describeStart(result selfhost.Result, took time.Duration) string {
 
 func nodeFlags(command *cobra.Command, node *selfhost.NodeOptions) {
 	flags := command.Flags()
-	flags.StringVar(&node.Name, "node-name", "", "the node's name (default: the host name)")
+	flags.StringVar(&node.Name, "node-name", "", "the node's `name` (default: the host name)")
 	flags.TextVar(&node.Address, "address", netip.Addr{}, "the node's `IP` address (default: that of the default route)")
-	flags.StringVar(&node.Interface, "interface", "", "take the node's address from this interface")
-	flags.StringSliceVar(&node.AltNames, "alt-names", nil, "further names and addresses for this node's API server certificate")
-	flags.StringVar(&node.Zone, "zone", "", "the node's topology.kubernetes.io/zone")
+	flags.StringVar(&node.Interface, "interface", "", "take the node's address from this `interface`")
+	flags.StringSliceVar(&node.AltNames, "alt-names", nil, "further `names` and addresses for this node's API server certificate")
+	flags.StringVar(&node.Zone, "zone", "", "the node's `zone`, for its label topology.kubernetes.io/zone")
 	command.MarkFlagsMutuallyExclusive("address", "interface")
 }
 

@@ -20,8 +20,10 @@ func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the cluster is healthy and safe to reboot",
-		Long:  "Say whether the cluster is healthy and safe to reboot, and how to mend what is not.\nThe exit status is 0 only when it is healthy.",
-		Args:  cobra.NoArgs,
+		Long: `Say whether the cluster is healthy and safe to reboot.
+
+It also says how to mend what is not. The exit status is 0 only if the cluster is healthy.`,
+		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
 	local := command.Flags().Bool("local", false, "explain this node from its disk and runtime alone, with no API")

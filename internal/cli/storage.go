@@ -14,9 +14,9 @@ type storage struct{ endpoint, region, caFile string }
 func storageFlags(command *cobra.Command) *storage {
 	var s storage
 	flags := command.Flags()
-	flags.StringVar(&s.endpoint, "endpoint", "", "the URL of an S3 server other than Amazon's (default $AWS_ENDPOINT_URL)")
-	flags.StringVar(&s.region, "region", "", "the bucket's region (default $AWS_REGION, then us-east-1)")
-	flags.StringVar(&s.caFile, "endpoint-ca", "", "a file with the CA of that server (default $AWS_CA_BUNDLE)")
+	flags.StringVar(&s.endpoint, "endpoint", "", "the `URL` of an S3 server other than Amazon's (default: $AWS_ENDPOINT_URL)")
+	flags.StringVar(&s.region, "region", "", "the bucket's `region` (default: $AWS_REGION, then us-east-1)")
+	flags.StringVar(&s.caFile, "endpoint-ca", "", "a `file` with the CA of that server (default: $AWS_CA_BUNDLE)")
 	return &s
 }
 

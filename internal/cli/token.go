@@ -25,7 +25,7 @@ const (
 )
 
 func tokenCommand() *cobra.Command {
-	command := &cobra.Command{Use: "token", Short: "Manage the tokens with which machines join"}
+	command := &cobra.Command{Use: "token", Short: "Make, list or revoke the tokens with which machines join"}
 	command.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenDeleteCommand())
 	return command
 }
@@ -55,14 +55,14 @@ func tokenCreateCommand() *cobra.Command {
 		Short: "Make a token, and print the whole command that joins a machine",
 		Long: `Make a token, and print the whole command that joins a machine.
 
-Any number of machines can use it until it expires. Whoever has a token for any role but worker
-can obtain the cluster's keys.`,
+Any number of machines can use it until it expires. Whoever has a token for any role but worker can
+obtain the cluster's keys.`,
 		Args: cobra.NoArgs,
 	}
 	flags, output, withStore := command.Flags(), outputFlag(command), tokenStoreFlags(command)
-	roleText := flags.String("role", string(token.Worker), "what the machine becomes: control-plane, api, etcd or worker")
+	roleText := flags.String("role", string(token.Worker), "the `role` that the machine gets: control-plane, api, etcd or worker")
 	node := flags.String("node", "", "make the token good for this node `name` only")
-	ttl := flags.Duration("ttl", 0, "how long the token is good for (default 24h for a worker, and 2h for other roles)")
+	ttl := flags.Duration("ttl", 0, "how long the token is good for (default: 24h for a worker, and 2h for other roles)")
 	cloudInit := flags.Bool("cloud-init", false, "print user data that joins a machine at its first boot")
 	readDownload := downloadFlags(command)
 	dryRun := dryRunFlag(command, "say what would be made")

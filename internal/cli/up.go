@@ -35,9 +35,12 @@ func upCommand() *cobra.Command {
 		Short: "Build the whole cluster over SSH, or bring it to its file",
 		Long: `Build the whole cluster over SSH, or bring it to its file.
 
-It logs in to each of the file's nodes with your own ssh, and checks all before it changes any.
-Run again, it makes only the changes that the file asks for: nodes, roles, settings and the version.
-It removes a node only with --remove. After any interruption, the same command goes on from where it stopped.`,
+It logs in to each of the file's nodes with your own ssh, and checks all before it changes any. Run
+again, it makes only the changes that the file asks for: nodes, roles, settings and the version. It
+removes a node only with --remove.
+
+It asks once, before the first change, if it would demote, remove, drain, or go to the next minor
+version. If it fails or is cut short, running it again finishes the job.`,
 		Args: cobra.NoArgs,
 	}
 	command.AddCommand(append(upHostCommands(), upTunnelCommand())...)

@@ -52,8 +52,9 @@ func upgradeCommand() *cobra.Command {
 		Short: "Take the cluster to another version of Kubernetes, or to this build of Keelson",
 		Long: `Take the cluster to another version of Kubernetes, or to this build of Keelson.
 
-It prints a plan, has the nodes fetch what they need, takes a snapshot, and then moves one
-component at a time. After any interruption, the same command goes on from where it stopped.`,
+It prints a plan, has the nodes fetch what they need, takes a snapshot, and then moves one component
+at a time. It asks first only if nothing but a snapshot would lead back. If it fails or is cut
+short, running it again finishes the job.`,
 		Args: cobra.NoArgs,
 	}
 	output, credentials, flags := outputFlag(command), kubeconfigFlag(command), command.Flags()
