@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -104,7 +105,7 @@ func printRendered(out io.Writer, r render.Result) error {
   server  %s
   files   %s
 Keep this directory safe: it holds the cluster's keys. Next, as root on the first master:
-  bootstrap start --asset-dir %[3]s
-`, r.Name, r.KubernetesVersion, r.Dir, r.Server, changes)
+  bootstrap start --asset-dir %s
+`, r.Name, r.KubernetesVersion, r.Dir, r.Server, changes, shell.Quote(r.Dir))
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/embedded"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/progress"
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/selfhost"
 )
@@ -61,7 +62,7 @@ fails or is cut short, running it again finishes the same cluster.`,
 }
 
 func describeStart(result selfhost.Result, took time.Duration) string {
-	text := fmt.Sprintf("The cluster is self-hosted on %s (%s) and safe to reboot, after %.0fs.\n  export KUBECONFIG=%s\n", result.Node, result.Address, took.Seconds(), result.Kubeconfig)
+	text := fmt.Sprintf("The cluster is self-hosted on %s (%s) and safe to reboot, after %.0fs.\n  export KUBECONFIG=%s\n", result.Node, result.Address, took.Seconds(), shell.Quote(result.Kubeconfig))
 	if len(result.Skipped) > 0 {
 		text += "These manifests were left out. Mend them, and run the same command again:\n  " + strings.Join(result.Skipped, "\n  ") + "\n"
 	}
