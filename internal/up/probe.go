@@ -53,17 +53,44 @@ if [ -n "$2" ]; then
 fi
 say clock now "$(date +%s)"`
 
-// facts are the script's answers, by kind and then by subject.
-type facts map[string]map[string]string
+// facts are the script's answers.
+type facts struct {
+	system, machine, hostname, bootID, clock string
+	// foreign says that another program has bootstrap's place.
+	foreign bool
+	// files holds their content in base64, by path.
+	files map[string]string
+	// sums holds SHA-256s by path, and the kubelet's file's and process's under "kubelet" and "running".
+	sums map[string]string
+	has  map[string]bool
+}
 
 func parseFacts(output string) facts {
-	f := facts{"sum": {}}
+	f := facts{files: map[string]string{}, sums: map[string]string{}, has: map[string]bool{}}
 	for line := range strings.Lines(output) {
-		if words := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4); len(words) == 4 && words[0] == "keelson-fact" {
-			if f[words[1]] == nil {
-				f[words[1]] = map[string]string{}
-			}
-			f[words[1]][words[2]] = words[3]
+		words := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 4)
+		if len(words) < 4 || words[0] != "keelson-fact" {
+			continue
+		}
+		switch kind, subject, value := words[1], words[2], words[3]; {
+		case kind == "uname" && subject == "system":
+			f.system = value
+		case kind == "uname" && subject == "machine":
+			f.machine = value
+		case kind == "uname" && subject == "host":
+			f.hostname = value
+		case kind == "boot":
+			f.bootID = value
+		case kind == "clock":
+			f.clock = value
+		case kind == "foreign":
+			f.foreign = true
+		case kind == "file":
+			f.files[subject] = value
+		case kind == "sum":
+			f.sums[subject] = value
+		case kind == "has":
+			f.has[subject] = true
 		}
 	}
 	return f
@@ -96,22 +123,21 @@ func (h *host) probe(ctx context.Context, supplies Supplies) error {
 		return err
 	}
 	f := parseFacts(output)
-	now, err := strconv.ParseInt(f["clock"]["now"], 10, 64)
-	switch system := f["uname"]["system"]; {
+	now, err := strconv.ParseInt(f.clock, 10, 64)
+	switch {
 	case err != nil:
 		return errors.New("its shell did not run the script that it was given; the login needs sh, bash or zsh, and no forced command")
-	case system != "Linux":
-		return fmt.Errorf("it runs %s, and a node needs Linux", system)
+	case f.system != "Linux":
+		return fmt.Errorf("it runs %s, and a node needs Linux", f.system)
 	}
-	machine := f["uname"]["machine"]
 	m := &converge.Machine{
-		BootID: f["boot"]["id"], Hostname: f["uname"]["host"], Architecture: cmp.Or(architectures[machine], machine),
-		Clock: time.Until(time.Unix(now, 0)), HasKey: f["has"][h.root+layout.NodeKey] != "",
+		BootID: f.bootID, Hostname: f.hostname, Architecture: cmp.Or(architectures[f.machine], f.machine),
+		Clock: time.Until(time.Unix(now, 0)), HasKey: f.has[h.root+layout.NodeKey],
 	}
-	h.sums, h.littered = f["sum"], f["has"][h.root+staging] != ""
+	h.sums, h.littered = f.sums, f.has[h.root+staging]
 	var claimErr, programsErr, kubeletErr error
 	m.Claim, claimErr = f.claim(h.root)
-	m.Programs, programsErr = h.findPrograms(supplies.keelson[m.Architecture], f["foreign"] != nil)
+	m.Programs, programsErr = h.findPrograms(supplies.keelson[m.Architecture], f.foreign)
 	m.Kubelet, kubeletErr = h.compareKubelet(supplies, m)
 	if err := errors.Join(claimErr, programsErr, kubeletErr); err != nil {
 		return err
@@ -123,7 +149,7 @@ func (h *host) probe(ctx context.Context, supplies Supplies) error {
 // stateIn reads a file of package nodestate, or its spare. With neither, found is false.
 func stateIn[T any](f facts, name string) (value T, found bool, err error) {
 	for _, name := range []string{name, name + ".spare"} {
-		text, exists := f["file"][name]
+		text, exists := f.files[name]
 		if !exists {
 			continue
 		}
@@ -152,7 +178,7 @@ func (f facts) claim(root string) (*converge.Claim, error) {
 	for _, name := range component.BootPath() {
 		ledger, _, _ := stateIn[baton.Ledger](f, path.Join(root+verdicts, string(name)+".json"))
 		unproven := ledger.Proven == "" && name != component.Events && node.Runs(name)
-		temporary := f["has"][path.Join(root+layout.Manifests, component.Namespace+"_"+checkpoint.TemporaryName(name)+".yaml")] != ""
+		temporary := f.has[path.Join(root+layout.Manifests, component.Namespace+"_"+checkpoint.TemporaryName(name)+".yaml")]
 		// Only the node that start made lists no components.
 		claim.Starting = claim.Starting || len(node.Components) == 0 && (unproven || temporary)
 		claim.Joined = claim.Joined && !(unproven && slices.Contains(nodestate.WorkerComponents(), name))
