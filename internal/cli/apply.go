@@ -22,17 +22,18 @@ func applyCommand() *cobra.Command {
 		Long: `Bring the running cluster to a configuration.
 
 It shows the difference, applies it, and follows the rollout. The cluster stores the configuration
-only once that has worked, so this always leads back: ` + status.Reapply,
+only once that has worked, so this always leads back:
+
+  ` + status.Reapply,
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	file := command.Flags().String("config", "", "the configuration, or - for standard input")
-	overwrite := command.Flags().Bool("overwrite", false, "take back the fields that were changed or added by hand")
-	dryRun := command.Flags().Bool("dry-run", false, "show the difference, and change nothing")
-	timeout := command.Flags().Duration("timeout", 15*time.Minute, "how long to wait")
+	file, overwrite := configFlag(command, ""), overwriteFlag(command)
+	dryRun := dryRunFlag(command, "show the difference")
+	timeout := timeoutFlag(command, 15*time.Minute, "the rollout")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *file == "" {
-			return usagef("give --config a file, or - for standard input")
+			return errNoConfig
 		}
 		display := progress.New(command.ErrOrStderr())
 		ctx, client, cancel, err := connectToChange(command, credentials, display, *timeout)
@@ -69,7 +70,7 @@ only once that has worked, so this always leads back: ` + status.Reapply,
 		case len(plan.Changes) == 0:
 			fmt.Fprintln(command.OutOrStdout(), "No changes.")
 		case *dryRun:
-			fmt.Fprintln(command.OutOrStdout(), "This was a dry run, and nothing was changed.")
+			fmt.Fprintln(command.OutOrStdout(), dryRunEnd)
 		default:
 			fmt.Fprintln(command.OutOrStdout(), "The configuration is applied.")
 		}
@@ -79,9 +80,6 @@ only once that has worked, so this always leads back: ` + status.Reapply,
 }
 
 func connectToChange(command *cobra.Command, credentials *kubeconfig, display change.Progress, timeout time.Duration) (context.Context, *change.Client, func(), error) {
-	if timeout <= 0 {
-		return nil, nil, nil, usagef("--timeout must be more than zero")
-	}
 	access, err := credentials.load()
 	if err != nil {
 		return nil, nil, nil, err
@@ -104,9 +102,7 @@ func printPlan(out, remarks io.Writer, plan *change.Plan) {
 	for _, edit := range plan.Kept {
 		fmt.Fprintf(remarks, "note: %s, and stays; --overwrite would take it back\n", edit)
 	}
-	for _, note := range plan.Notes {
-		fmt.Fprintln(remarks, "note:", note)
-	}
+	printNotes(remarks, plan.Notes...)
 	for _, warning := range plan.Warnings {
 		fmt.Fprintln(remarks, "warning:", warning)
 	}

@@ -25,11 +25,10 @@ func certsCommand() *cobra.Command {
 }
 
 // runWithKeys adds the flags by which a command reaches the cluster, and makes run its work.
-func runWithKeys(command *cobra.Command, limit time.Duration, run func(context.Context, *keyops.Operator, []string) error) {
-	access := kubeconfigFlag(command)
-	timeout := command.Flags().Duration("timeout", limit, "how long to wait")
+func runWithKeys(command *cobra.Command, preset time.Duration, run func(context.Context, *keyops.Operator, []string) error) {
+	access, timeout := kubeconfigFlag(command), timeoutFlag(command, preset, "the nodes")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := connect(access, *timeout)
+		api, err := access.connect()
 		if err != nil {
 			return err
 		}
@@ -42,15 +41,17 @@ func runWithKeys(command *cobra.Command, limit time.Duration, run func(context.C
 // harmlessChangeFlags are for a command that changes a cluster and loses nothing that it needs, and so asks no question.
 func harmlessChangeFlags(command *cobra.Command) (dryRun *bool) {
 	command.Flags().BoolP("yes", "y", false, "has no effect, since this command never asks")
-	return command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
+	return dryRunFlag(command, "say what would be done")
 }
 
 func certsCheckCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "List every certificate in the cluster, and when it expires",
-		Long:  "List every certificate in the cluster, and when it expires.\nThe exit status is 0 only if every node answers, and every certificate can be used now.",
-		Args:  cobra.NoArgs,
+		Long: `List every certificate in the cluster, and when it expires.
+
+The exit status is 0 only if every node answers, and every certificate can be used now.`,
+		Args: cobra.NoArgs,
 	}
 	output := outputFlag(command)
 	runWithKeys(command, 2*time.Minute, func(ctx context.Context, operator *keyops.Operator, _ []string) error {
@@ -106,8 +107,9 @@ func certsRenewCommand() *cobra.Command {
 		Short: "Renew certificates now, node by node, and check that they are served",
 		Long: `Renew certificates now, node by node, and check that they are served.
 
-Nodes do this by themselves well before a certificate expires. Only each node's kubelet is restarted, and its pods go on
-running. The authorities are not renewed, and the earlier certificates stay valid until they expire.`,
+Nodes do this by themselves well before a certificate expires. Only each node's kubelet is
+restarted, and its pods go on running. The authorities are not renewed, and the earlier certificates
+stay valid until they expire.`,
 		Args: func(command *cobra.Command, names []string) (err error) {
 			for i := range names {
 				err = errors.Join(err, oneNode(command, names[i:i+1]))

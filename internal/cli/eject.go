@@ -19,18 +19,19 @@ func ejectCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "eject",
 		Short: "Turn the control plane into kubeadm's static pods, and remove Keelson",
-		Long: `Turn the control plane into kubeadm's static pods, one master at a time, and remove Keelson.
+		Long: `Turn the control plane into kubeadm's static pods, and remove Keelson.
 
-Workloads keep running. A master that cannot be converted goes back to Keelson by itself.
-After an interruption, run it again. There is no way back once the first master is converted.`,
+It converts one master at a time, and workloads keep running. A master that cannot be converted goes
+back to Keelson by itself. There is no way back once the first master is converted. If it is cut
+short, running it again finishes the job.`,
 		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	yes := command.Flags().Bool("yes", false, "do not ask")
-	dryRun := command.Flags().Bool("dry-run", false, "check every node and show the plan, and change nothing")
-	timeout := command.Flags().Duration("timeout", time.Hour, "how long to wait")
+	yes := yesFlag(command)
+	dryRun := dryRunFlag(command, "check every node, show the plan")
+	timeout := timeoutFlag(command, time.Hour, "the nodes")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}
@@ -62,7 +63,7 @@ After an interruption, run it again. There is no way back once the first master 
 		case plan.Done:
 			fmt.Fprintln(out, "This cluster runs from plain static pods, and has nothing of Keelson to remove.")
 		case *dryRun:
-			fmt.Fprintln(out, "This was a dry run, and nothing was changed.")
+			fmt.Fprintln(out, dryRunEnd)
 		default:
 			fmt.Fprintf(out, "Keelson is removed, and the API is at https://%s. On a master, try: kubeadm certs check-expiration\n", plan.Server)
 		}

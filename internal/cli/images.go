@@ -19,23 +19,22 @@ func imagesCommand() *cobra.Command {
 
 // imageChoice is the flags that say which images are meant.
 type imageChoice struct {
-	file string
+	file *string
 	more []string
 }
 
 func imageChoiceFlags(command *cobra.Command) *imageChoice {
-	var c imageChoice
-	command.Flags().StringVar(&c.file, "config", "", "the cluster's configuration, or - for standard input (default: that of a cluster with every default)")
+	c := imageChoice{file: configFlag(command, "a cluster with every default")}
 	command.Flags().StringSliceVar(&c.more, "image", nil, "one more `image`; may be repeated")
 	return &c
 }
 
 func (c *imageChoice) config(command *cobra.Command) (*config.Cluster, error) {
 	// An unset shell variable must not quietly give the default cluster's images.
-	if command.Flags().Changed("config") && c.file == "" {
-		return nil, usagef("give --config a file, or - for standard input")
+	if command.Flags().Changed("config") && *c.file == "" {
+		return nil, errNoConfig
 	}
-	return loadConfig(command, c.file, config.Options{})
+	return loadConfig(command, *c.file, config.Options{})
 }
 
 func (c *imageChoice) images(command *cobra.Command, cfg *config.Cluster) ([]imageset.Image, error) {
@@ -55,9 +54,10 @@ func imagesListCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list [--config FILE|-]",
 		Short: "Print the images that a cluster needs",
-		Long: `Print the images that a cluster needs, those of its add-ons included. It asks no registry and no cluster.
+		Long: `Print the images that a cluster needs.
 
-Keelson's own image is not among them, since bootstrap assembles it on each node.`,
+It asks no registry and no cluster. The add-ons' images are among them. Keelson's own is not, since
+bootstrap assembles it on each node.`,
 		Args: cobra.NoArgs,
 	}
 	choice, output := imageChoiceFlags(command), outputFlag(command)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -26,24 +25,21 @@ func imagesLoadCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "load FILE",
 		Short: "Load a file of images into this machine's containerd",
-		Long: `Load a file of bootstrap images save into this machine's containerd, before start or join, or before an upgrade.
+		Long: `Load a file of images into this machine's containerd.
 
-When it returns, the images are on disk and pinned, and this machine needs no registry for them.
-It replaces no image that is there already.`,
+Run it before start, join or an upgrade, on a file that bootstrap images save has written. When it
+returns, the images are on disk and pinned, and this machine needs no registry for them. It replaces
+no image that is there already.`,
 		Args: cobra.ExactArgs(1),
 	}
-	var options selfhost.LoadOptions
-	output := outputFlag(command)
-	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would be loaded, and change nothing")
-	command.Flags().DurationVar(&options.Timeout, "timeout", 30*time.Minute, "how long to wait")
+	output, dryRun, timeout := outputFlag(command), dryRunFlag(command, "say what would be loaded"), stepTimeoutFlag(command, 30*time.Minute)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		switch options.File = args[0]; {
+		options := selfhost.LoadOptions{File: args[0], DryRun: *dryRun, Timeout: *timeout}
+		switch {
 		case options.File == "" || options.File == "-":
 			return usagef("give the name of a file that bootstrap images save has written")
-		case options.Timeout <= 0:
-			return usagef("--timeout must be more than zero")
 		case os.Geteuid() != 0:
-			return errors.New("only root can reach containerd\n  run the command again with sudo")
+			return needsRoot(command)
 		}
 		options.Progress = progress.New(command.ErrOrStderr())
 		images, err := selfhost.LoadImages(command.Context(), options)
@@ -58,7 +54,7 @@ It replaces no image that is there already.`,
 			fmt.Fprintf(&text, "%-8s %s\n", image.Outcome, image.Name)
 		}
 		if options.DryRun {
-			text.WriteString("This was a dry run, and nothing was changed.\n")
+			text.WriteString(dryRunEnd + "\n")
 		}
 		_, err = fmt.Fprint(command.OutOrStdout(), text.String())
 		return err

@@ -24,24 +24,25 @@ func imagesPushCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "push REGISTRY [--config FILE|-] [--archive FILE]",
 		Short: "Copy a cluster's images to a registry of your own",
-		Long: `Copy a cluster's images to a registry of your own, under the names that images.registry gives them.
+		Long: `Copy a cluster's images to a registry of your own.
 
-They come from where they are published, or from an archive. REGISTRY may end in a path. It is reached
-over HTTPS, unless it begins with http://. Run again, it sends only what is missing.`,
+They come from where they are published, or from an archive, and get the names that images.registry
+gives them. REGISTRY may end in a path. It is reached over HTTPS, unless it begins with http://. Run
+again, it sends only what is missing.`,
 		Args: cobra.ExactArgs(1),
 	}
 	choice, access, output := imageChoiceFlags(command), registryAccessFlags(command, "REGISTRY"), outputFlag(command)
 	readArchitectures := architectureFlag(command, nil, "copy only the builds for these `architectures` (default: all, which keeps the digests)")
 	file := command.Flags().String("archive", "", "copy all that this `file` of bootstrap images save holds, and fetch nothing")
-	dryRun := command.Flags().Bool("dry-run", false, "say what would be pushed, and push nothing")
+	dryRun := dryRunFlag(command, "say what would be pushed")
 	command.MarkFlagsMutuallyExclusive("archive", "image")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		target, err := parseMirror(args[0])
 		if err != nil {
 			return err
 		}
-		if command.Flags().Changed("archive") && *file == "" {
-			return usagef("--archive is empty")
+		if err := refuseEmpty(command.Flags(), "archive"); err != nil {
+			return err
 		}
 		architectures, err := readArchitectures()
 		if err != nil {
@@ -75,14 +76,14 @@ over HTTPS, unless it begins with http://. Run again, it sends only what is miss
 			find = func(context.Context) ([]imagearchive.Entry, error) { return archive.Only(architectures) }
 		}
 		display := progress.New(command.ErrOrStderr())
-		steps := []imageStep{{"Find the images", func(ctx context.Context) (err error) {
+		steps := []step{{"Find the images", func(ctx context.Context) (err error) {
 			if entries, err = find(ctx); err == nil {
 				targets, err = imagecopy.Targets(target.name, entries)
 			}
 			return err
 		}}}
 		if !*dryRun {
-			steps = append(steps, imageStep{"Push them to " + target.name, func(ctx context.Context) error { return client.Push(ctx, entries, targets, display.Detail) }})
+			steps = append(steps, step{"Push them to " + target.name, func(ctx context.Context) error { return client.Push(ctx, entries, targets, display.Detail) }})
 		}
 		if err := access.runSteps(command.Context(), display, steps...); err != nil {
 			return err

@@ -38,9 +38,10 @@ func imagesSaveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "save FILE [--config FILE|-]",
 		Short: "Fetch a cluster's images into one file",
-		Long: `Fetch a cluster's images into one file, for bootstrap images load or push --archive. It needs no container runtime.
+		Long: `Fetch a cluster's images into one file.
 
-They are fetched from where they are published, and saved under the names that the cluster asks for.`,
+The file is for bootstrap images load, or push --archive. The images come from where they are
+published, and are saved under the names that the cluster asks for. It needs no container runtime.`,
 		Args: cobra.ExactArgs(1),
 	}
 	choice, access, output := imageChoiceFlags(command), registryAccessFlags(command, "--from"), outputFlag(command)
@@ -78,10 +79,10 @@ They are fetched from where they are published, and saved under the names that t
 		}
 		var entries []imagearchive.Entry
 		display := progress.New(command.ErrOrStderr())
-		if err := access.runSteps(command.Context(), display, imageStep{"Find the images", func(ctx context.Context) (err error) {
+		if err := access.runSteps(command.Context(), display, step{"Find the images", func(ctx context.Context) (err error) {
 			entries, err = client.Find(ctx, images, source.name, saved.Architectures)
 			return err
-		}}, imageStep{"Write " + saved.File, func(context.Context) (err error) {
+		}}, step{"Write " + saved.File, func(context.Context) (err error) {
 			saved.Size, err = imagecopy.Save(saved.File, entries, func(entry imagearchive.Entry) { display.Detail(entry.Upstream) })
 			return err
 		}}); err != nil {

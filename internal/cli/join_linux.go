@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -19,28 +18,26 @@ func joinCommand() *cobra.Command {
 		Short: "Make this machine a node of a running cluster",
 		Long: `Make this machine a node of a running cluster.
 
-"bootstrap token create" on a master prints the whole command. It succeeds only when the node does
-the token's role. If it fails or is cut short, running it again finishes the job.
+It succeeds only when the node does the token's role. If it fails or is cut short, running it again
+finishes the job. To get the whole command, run on a master: bootstrap token create
 
-On a machine that has joined, no token is needed: the node is pointed at the cluster at these addresses.`,
+On a machine that has joined, no token is needed: the node is pointed at the cluster at these
+addresses.`,
 		Args: cobra.ExactArgs(1),
 	}
 	var options selfhost.JoinOptions
 	flags := command.Flags()
-	flags.StringVar(&options.Token, "token", "", "what token create printed")
+	flags.StringVar(&options.Token, "token", "", "the `token` that bootstrap token create printed")
 	tokenFile := flags.String("token-file", "", "read the token from this `file`, or with - from standard input")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "find the cluster, check the host and list the steps, but change nothing")
-	flags.DurationVar(&options.Timeout, "timeout", selfhost.DefaultTimeout, "how long each step may take")
+	dryRun, timeout := dryRunFlag(command, "find the cluster, check the host, list the steps"), stepTimeoutFlag(command, selfhost.DefaultTimeout)
 	nodeFlags(command, &options.Node)
 	flags.Lookup("address").Usage = "the node's `IP` address (default: the one that routes to the cluster)"
 	output := outputFlag(command)
 
 	command.RunE = func(command *cobra.Command, args []string) error {
-		switch {
-		case options.Timeout <= 0:
-			return usagef("--timeout must be more than zero")
-		case flags.Changed("token") && options.Token == "":
+		options.DryRun, options.Timeout = *dryRun, *timeout
+		if flags.Changed("token") && options.Token == "" {
 			return usagef("--token is empty; on a master, get the whole command: bootstrap token create")
 		}
 		if flags.Changed("token-file") {
@@ -65,22 +62,16 @@ On a machine that has joined, no token is needed: the node is pointed at the clu
 	return command
 }
 
-// blameInput makes wrong usage of an error that the options caused.
-func blameInput(err error) error {
-	if errors.As(err, new(*selfhost.InputError)) {
-		return usageError{err}
+// readTokenFile returns the token in a file, or with "-" in the standard input.
+func readTokenFile(command *cobra.Command, name string) (string, error) {
+	const longest = 4096
+	data, err := readInput(command, name, longest)
+	if err != nil {
+		return "", usagef("--token-file: %w", err)
 	}
-	return err
-}
-
-// printResult prints the text only if something was done and no JSON is wanted.
-func printResult(command *cobra.Command, output *format, result selfhost.Result, text string) error {
-	if output.isJSON() {
-		return printJSON(command.OutOrStdout(), result)
+	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if text == "" {
+		return "", usagef("--token-file %s is empty; on a master, get a token: bootstrap token create", name)
 	}
-	if len(result.Planned) > 0 {
-		text = fmt.Sprintf("This machine can become node %s at %s. The remaining steps would be:\n  %s\n", result.Node, result.Address, strings.Join(result.Planned, "\n  "))
-	}
-	_, err := fmt.Fprint(command.OutOrStdout(), text)
-	return err
+	return text, nil
 }

@@ -17,7 +17,7 @@ type kubeconfig struct{ path string }
 
 func kubeconfigFlag(command *cobra.Command) *kubeconfig {
 	var k kubeconfig
-	command.Flags().StringVar(&k.path, "kubeconfig", "", "credentials (default $KUBECONFIG, then "+layout.AdminKubeconfig+", then ~/.kube/config)")
+	command.Flags().StringVar(&k.path, "kubeconfig", "", "the `file` with the credentials (default: $KUBECONFIG, then "+layout.AdminKubeconfig+", then ~/.kube/config)")
 	return &k
 }
 
@@ -27,6 +27,15 @@ func (k *kubeconfig) load() (*rest.Config, error) {
 		return nil, err
 	}
 	return kube.ConfigFrom(rules)
+}
+
+// connect returns a way to the API that outlasts pauses, and the loss of the kubeconfig's own server.
+func (k *kubeconfig) connect() (*kube.Failover, error) {
+	rules, err := k.rules()
+	if err != nil {
+		return nil, err
+	}
+	return kube.FailoverFrom(rules)
 }
 
 func (k *kubeconfig) rules() (*clientcmd.ClientConfigLoadingRules, error) {

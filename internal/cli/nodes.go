@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -18,29 +17,32 @@ import (
 )
 
 func nodeCommand() *cobra.Command {
-	command := &cobra.Command{Use: "node", Short: "Promote, demote, drain or remove a machine"}
+	command := &cobra.Command{Use: "node", Short: "Promote, demote, drain or remove a node"}
 	command.AddCommand(promoteCommand(), safeToStopCommand(),
 		operationCommand((*nodeops.Operator).Demote, &cobra.Command{
 			Use:   "demote NODE",
 			Short: "Make a master a worker, and wipe its keys",
-			Long: `Make a master a worker: take away its etcd member, its etcd data and its copy of the cluster's keys.
+			Long: `Make a master a worker, and wipe its keys.
 
-It is refused, with nothing changed, if the cluster could not bear it.`,
+It loses its etcd member, its etcd data and its copy of the cluster's keys. That is refused, with
+nothing changed, if the cluster could not bear it.`,
 		}),
 		operationCommand((*nodeops.Operator).Remove, &cobra.Command{
 			Use:   "remove NODE",
 			Short: "Take a machine out of the cluster, living or dead, and free its name",
 			Long: `Take a machine out of the cluster, living or dead, and free its name.
 
-A living one is drained and demoted first. If the cluster could not bear it, it is refused before anything
-changes. That is checked again after the drain, and a refusal then leaves the node cordoned.`,
+A living one is drained and demoted first. If the cluster could not bear it, it is refused before
+anything changes. That is checked again after the drain, and a refusal then leaves the node
+cordoned.`,
 		}),
 		operationCommand((*nodeops.Operator).Drain, &cobra.Command{
 			Use:   "drain NODE",
 			Short: "Cordon a node and evict its pods, within their disruption budgets",
 			Long: `Cordon a node and evict its pods, within their disruption budgets.
 
-It asks first only if a pod has no controller, or has an emptyDir. The control plane goes on running.`,
+It asks first only if a pod has no controller, or has an emptyDir. The control plane goes on
+running.`,
 		}),
 		operationCommand((*nodeops.Operator).Uncordon, &cobra.Command{Use: "uncordon NODE", Short: "Let a node have new pods again"}),
 	)
@@ -84,7 +86,7 @@ func promoteCommand() *cobra.Command {
 
 This sets the role's label, which is all that it takes. The node gets the cluster's keys.`,
 	})
-	command.Flags().Var(&role, "role", "control-plane, api or etcd")
+	command.Flags().Var(&role, "role", "what the node becomes: control-plane, api or etcd")
 	return command
 }
 
@@ -92,12 +94,12 @@ type planner func(*nodeops.Operator, context.Context, string) (*nodeops.Plan, er
 
 func operationCommand(plan planner, command *cobra.Command) *cobra.Command {
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	yes := command.Flags().BoolP("yes", "y", false, "do not ask first")
-	dryRun := command.Flags().Bool("dry-run", false, "say what would be done, and change nothing")
-	timeout := command.Flags().Duration("timeout", 10*time.Minute, "how long to wait")
+	yes := yesFlag(command)
+	dryRun := dryRunFlag(command, "say what would be done")
+	timeout := timeoutFlag(command, 10*time.Minute, "the node")
 	command.Args = oneNode
 	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}
@@ -120,7 +122,7 @@ func operationCommand(plan planner, command *cobra.Command) *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		printNotes(command.ErrOrStderr(), planned.Notes)
+		printNotes(command.ErrOrStderr(), planned.Notes...)
 		if *dryRun {
 			_, err = fmt.Fprintf(command.OutOrStdout(), "would %s\n", strings.Join(planned.Steps(), "\nwould "))
 		} else {
@@ -157,23 +159,19 @@ func operationReportOf(node string, plan *nodeops.Plan, dryRun bool, err error) 
 	return report
 }
 
-func printNotes(remarks io.Writer, notes []string) {
-	for _, note := range notes {
-		fmt.Fprintln(remarks, "note:", note)
-	}
-}
-
 func safeToStopCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "safe-to-stop NODE",
 		Short: "Say whether the cluster would go on serving without a machine",
-		Long:  "Say whether the cluster would go on serving without a machine.\nThe exit status is 0 only if it would. Nothing is changed.",
-		Args:  oneNode,
+		Long: `Say whether the cluster would go on serving without a machine.
+
+The exit status is 0 only if it would. Nothing is changed.`,
+		Args: oneNode,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
-	timeout := command.Flags().Duration("timeout", time.Minute, "how long to wait for answers")
+	timeout := timeoutFlag(command, time.Minute, "answers")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := connect(credentials, *timeout)
+		api, err := credentials.connect()
 		if err != nil {
 			return err
 		}
@@ -188,10 +186,10 @@ func safeToStopCommand() *cobra.Command {
 			err = errors.Join(err, printJSON(command.OutOrStdout(), verdict))
 		case err != nil:
 		case verdict.Safe:
-			printNotes(command.ErrOrStderr(), verdict.Notes)
+			printNotes(command.ErrOrStderr(), verdict.Notes...)
 			_, err = fmt.Fprintf(command.OutOrStdout(), "%s is safe to stop.\n", verdict.Node)
 		default:
-			printNotes(command.ErrOrStderr(), verdict.Notes)
+			printNotes(command.ErrOrStderr(), verdict.Notes...)
 			_, err = fmt.Fprintln(command.OutOrStdout(), status.Problem{Message: verdict.Node + " is not safe to stop: " + verdict.Reason, Remedy: verdict.Remedy})
 		}
 		if err == nil && !verdict.Safe {

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -18,7 +19,7 @@ const (
 
 func outputFlag(command *cobra.Command) *format {
 	value := formatText
-	command.Flags().VarP(&value, "output", "o", "text or json")
+	command.Flags().VarP(&value, "output", "o", "the format of the result: text or json")
 	return &value
 }
 
@@ -40,4 +41,12 @@ func printJSON[T any](out io.Writer, value T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+const dryRunEnd = "This was a dry run, and nothing was changed."
+
+func printNotes(remarks io.Writer, notes ...string) {
+	for _, note := range notes {
+		fmt.Fprintln(remarks, "note:", note)
+	}
 }

@@ -32,12 +32,12 @@ func keygenCommand() *cobra.Command {
 		Short: "Make the key to which snapshots are encrypted",
 		Long: `Make the key to which snapshots are encrypted.
 
-The cluster gets only its public half, as one of snapshots.recipients. Keep the key itself
-away from the cluster: nothing can be restored without it.`,
+The cluster gets only its public half, as one of snapshots.recipients. Keep the key itself away from
+the cluster: nothing can be restored without it.`,
 		Args: cobra.NoArgs,
 	}
 	output := outputFlag(command)
-	file := command.Flags().String("file", "", "write the key to this new file, and print its public half (default: print the key)")
+	file := command.Flags().String("file", "", "write the key to this new `file`, and print its public half (default: print the key)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		key, recipient, err := snapshot.NewKey(time.Now())
 		if err != nil {
@@ -78,14 +78,11 @@ type snapshotFlags struct {
 }
 
 func newSnapshotFlags(command *cobra.Command, timeout time.Duration) snapshotFlags {
-	return snapshotFlags{outputFlag(command), kubeconfigFlag(command), storageFlags(command), command.Flags().Duration("timeout", timeout, "how long to wait")}
+	return snapshotFlags{outputFlag(command), kubeconfigFlag(command), storageFlags(command), timeoutFlag(command, timeout, "the cluster and the storage")}
 }
 
 // within gives work the time that --timeout allows.
 func (f snapshotFlags) within(command *cobra.Command, work func(context.Context, *progress.Display) error) error {
-	if *f.timeout <= 0 {
-		return usagef("--timeout must be more than zero")
-	}
 	ctx, cancel := context.WithTimeout(command.Context(), *f.timeout)
 	defer cancel()
 	err := work(ctx, progress.New(command.ErrOrStderr()))

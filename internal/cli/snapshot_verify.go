@@ -41,13 +41,13 @@ func snapshotVerifyCommand() *cobra.Command {
 		Short: "Restore a snapshot into the embedded etcd, and read all that it holds",
 		Long: `Restore a snapshot into the embedded etcd, and read all that it holds.
 
-SRC is a snapshot, or a destination whose newest snapshot is meant. The cluster is not touched,
-and need not exist. The decrypted files lie in a private directory until the command ends.`,
+SRC is a snapshot, or a destination whose newest snapshot is meant. The cluster is not touched, and
+need not exist. The decrypted files lie in a private directory until the command ends.`,
 		Args: cobra.ExactArgs(1),
 	}
 	flags := newSnapshotFlags(command, time.Hour)
-	identity := command.Flags().String("identity", "", "the key file that bootstrap snapshot keygen made")
-	scratch := command.Flags().String("scratch-dir", "", "where there is room for a little over twice the database (default $TMPDIR)")
+	identity := identityFlag(command)
+	scratch := command.Flags().String("scratch-dir", "", "a `directory` with room for a little over twice the database (default: $TMPDIR)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		identities, err := snapshot.ReadIdentities(*identity)
 		if err != nil {
@@ -92,11 +92,8 @@ func (r *verifyReport) verify(ctx context.Context, display *progress.Display, so
 		err = errors.Join(err, os.RemoveAll(scratch))
 	}()
 	dir := filepath.Join(scratch, "snapshot")
-	steps := []struct {
-		title string
-		do    func() error
-	}{
-		{"Decrypt and unpack the snapshot", func() error {
+	return runSteps(ctx, display, []step{
+		{"Decrypt and unpack the snapshot", func(ctx context.Context) error {
 			content, found, err := snapshotstore.Open(ctx, source, options)
 			if r.Location = found.String(); err != nil {
 				return err
@@ -108,11 +105,11 @@ func (r *verifyReport) verify(ctx context.Context, display *progress.Display, so
 			}
 			return err
 		}},
-		{"Check the keys and the configuration", func() error {
+		{"Check the keys and the configuration", func(context.Context) error {
 			_, err := config.Load(filepath.Join(dir, snapshot.ConfigFile))
 			return errors.Join(err, credentials.InstallAuthorities(layout.Root(filepath.Join(scratch, "node")), dir))
 		}},
-		{"Restore the database and read every object", func() error {
+		{"Restore the database and read every object", func(ctx context.Context) error {
 			contents, err := restore.Check(ctx, filepath.Join(dir, snapshot.DatabaseFile), filepath.Join(dir, snapshot.EncryptionFile), scratch)
 			if err != nil {
 				return err
@@ -125,15 +122,7 @@ func (r *verifyReport) verify(ctx context.Context, display *progress.Display, so
 			}
 			return nil
 		}},
-	}
-	for i, step := range steps {
-		display.Begin(i+1, len(steps), step.title)
-		err := step.do()
-		if display.End(err); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 func (r *verifyReport) print(out io.Writer) {

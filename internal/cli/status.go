@@ -20,12 +20,14 @@ func statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the cluster is healthy and safe to reboot",
-		Long:  "Say whether the cluster is healthy and safe to reboot, and how to mend what is not.\nThe exit status is 0 only when it is healthy.",
-		Args:  cobra.NoArgs,
+		Long: `Say whether the cluster is healthy and safe to reboot.
+
+It also says how to mend what is not. The exit status is 0 only if the cluster is healthy.`,
+		Args: cobra.NoArgs,
 	}
 	output, credentials := outputFlag(command), kubeconfigFlag(command)
 	local := command.Flags().Bool("local", false, "explain this node from its disk and runtime alone, with no API")
-	timeout := command.Flags().Duration("timeout", 30*time.Second, "how long to wait for answers")
+	timeout := timeoutFlag(command, 30*time.Second, "answers")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
