@@ -95,7 +95,7 @@ func tokenRole(from Origin, name string, info Info) (roster.Role, *Refusal) {
 		if !isRole {
 			continue
 		}
-		if role != "" || !slices.Contains([]roster.Role{roster.ControlPlane, roster.APIServer, roster.Etcd}, roster.Role(given)) {
+		if role != "" || !slices.Contains(roster.Roles(), roster.Role(given)) {
 			return "", refuse("the token must name one role that this cluster knows, and it names %q\n  make another: bootstrap token create", given)
 		}
 		role = roster.Role(given)

@@ -110,15 +110,6 @@ func (c *Client) Container(ctx context.Context, id string) (ContainerStatus, err
 	}, nil
 }
 
-// StopContainer asks a container to stop and kills it after grace, counted in whole seconds.
-func (c *Client) StopContainer(ctx context.Context, id string, grace time.Duration) error {
-	_, err := c.runtime.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(grace / time.Second)})
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return fmt.Errorf("stop container %.12s: %w", id, err)
-	}
-	return nil
-}
-
 // RemovePod kills a sandbox's containers and removes it. A sandbox that is already gone is no error.
 func (c *Client) RemovePod(ctx context.Context, id string) error {
 	// Some runtimes remove a sandbox whose network they failed to tear down, so only the removal's error counts.

@@ -11,9 +11,6 @@ import (
 	"keelson.dev/keelson/internal/yamltext"
 )
 
-// ConfigMapName is where kubeadm keeps the ClusterConfiguration, in kube-system.
-const ConfigMapName = "kubeadm-config"
-
 // AdminGroup is that of admin.conf. It has no rights until AdminBinding exists.
 const AdminGroup = "kubeadm:cluster-admins"
 

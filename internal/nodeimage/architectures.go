@@ -23,7 +23,7 @@ func FindAll(given []string) (found map[string]Programs, evidence []string, _ er
 			return nil, nil, fmt.Errorf("%s does not hold the node programs of Keelson %s\n  %s", dir, version.Version, strings.Join(problems, "\n  "))
 		}
 	}
-	for _, dir := range []string{beside, filepath.Join(beside, "../lib/keelson")} {
+	for _, dir := range installDirs(beside) {
 		problems, _ := search(dir, found)
 		evidence = append(evidence, problems...)
 	}
@@ -34,7 +34,7 @@ func search(dir string, found map[string]Programs) (problems []string, fits bool
 	subdirs, _ := filepath.Glob(filepath.Join(dir, "linux-*"))
 	for _, dir := range append([]string{dir}, subdirs...) {
 		programs := Programs{Dir: dir}
-		architecture := architectureOf(programs.Path("baton"))
+		architecture := Architecture(programs.Path("baton"))
 		own := programs.problems(architecture)
 		if len(own) == 0 && architecture == "" {
 			own = []string{dir + " has programs for an architecture that Keelson does not know"}
@@ -50,7 +50,8 @@ func search(dir string, found map[string]Programs) (problems []string, fits bool
 	return problems, fits
 }
 
-func architectureOf(path string) string {
+// Architecture returns the name that Go has for a Linux program's architecture, or "" if the file is no such program.
+func Architecture(path string) string {
 	file, err := elf.Open(path)
 	if err != nil {
 		return ""
@@ -63,6 +64,3 @@ func architectureOf(path string) string {
 	}
 	return ""
 }
-
-// All returns the programs' names.
-func (p Programs) All() []string { return p.names() }

@@ -118,7 +118,7 @@ func writeLayer(w io.Writer, programs Programs) error {
 			return err
 		}
 	}
-	for _, name := range programs.names() {
+	for _, name := range programs.All() {
 		file, err := os.Open(programs.Path(name))
 		if err != nil {
 			return err

@@ -115,20 +115,6 @@ func newInstaller(ctx context.Context, client *cri.Client, mirror string, progre
 	}, nil
 }
 
-// Present reports whether the runtime holds exactly the image that these programs make, whole and on disk.
-func Present(ctx context.Context, client *cri.Client, programs Programs) (bool, error) {
-	image, err := Assemble(programs)
-	if err != nil {
-		return false, err
-	}
-	found, _, err := client.Image(ctx, programs.Image())
-	if err != nil {
-		return false, err
-	}
-	earlier, err := installer{}.readRecord()
-	return err == nil && found.ID == image.ID() && !slices.Contains(earlier.Images, image.Name()), err
-}
-
 // DiscardUnsynced removes the images that an interrupted Ensure may have left damaged.
 // Whoever deletes Keelson's files calls it first, since the record of them is among those files.
 func DiscardUnsynced(ctx context.Context, client *cri.Client) error {

@@ -8,21 +8,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/wake"
 )
-
-// Load imports the node image into the containerd at endpoint and pins it. Only Ensure makes that durable.
-func Load(ctx context.Context, programs Programs, endpoint string) error {
-	image, err := Assemble(programs)
-	if err != nil {
-		return err
-	}
-	client, err := cri.Dial(endpoint)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return load(ctx, client, ctr(client.Endpoint()), image)
-}
 
 // Loadable is an image that can be imported.
 type Loadable interface {
@@ -75,10 +62,8 @@ func awaitListed(ctx context.Context, runtime imageRuntime, name, id string) err
 		if found, _, err := runtime.Image(wait, name); err == nil && found.ID == id {
 			return nil
 		}
-		select {
-		case <-wait.Done():
+		if !wake.Pause(wait, 20*time.Millisecond) {
 			return fmt.Errorf("waiting for containerd to list %s after its import: %w", name, wait.Err())
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }

@@ -32,12 +32,10 @@ type Programs struct {
 // names lists the programs in the order in which the image holds them.
 var names = []string{"baton", "checkpointer", "controller", "proxy"}
 
-// Repository is the node image's name without its tag.
-const Repository = version.Repository
-
 func (p Programs) version() string { return cmp.Or(p.Version, version.Version) }
 
-func (p Programs) names() []string {
+// All returns the programs' names.
+func (p Programs) All() []string {
 	if len(p.Names) > 0 {
 		return slices.Sorted(slices.Values(p.Names))
 	}
@@ -45,7 +43,7 @@ func (p Programs) names() []string {
 }
 
 // Image returns the name of the image that the programs make.
-func (p Programs) Image() string { return Repository + ":" + p.version() }
+func (p Programs) Image() string { return version.Repository + ":" + p.version() }
 
 // Path returns the file of one program.
 func (p Programs) Path(name string) string { return filepath.Join(p.Dir, name) }
@@ -89,10 +87,15 @@ func ownDir() (string, error) {
 	return filepath.Dir(executable), nil
 }
 
+// installDirs lists where the programs may be, given the directory of the running one.
+func installDirs(beside string) []string {
+	return []string{beside, filepath.Join(beside, "../lib/keelson")}
+}
+
 func find(beside string) (Programs, error) {
 	var evidence []string
 	// Names such as "proxy" are common in a shared bin directory, so a bad set does not end the search.
-	for _, dir := range []string{beside, filepath.Join(beside, "../lib/keelson")} {
+	for _, dir := range installDirs(beside) {
 		programs := Programs{Dir: dir}
 		problems := programs.problems(runtime.GOARCH)
 		if len(problems) == 0 {

@@ -30,7 +30,7 @@ func (r *run) clearCalico(network host.Network) error {
 	var errs []error
 	for _, name := range []string{"vxlan.calico", "vxlan-v6.calico"} {
 		if slices.Contains(network.Interfaces, name) {
-			errs = append(errs, r.do("delete the interface "+name, func() error { return host.DeleteInterface(name) }))
+			errs = append(errs, r.deleteInterface(name))
 		}
 	}
 	r.leave("any iptables rules and IP sets of Calico's, which go at the next boot, and its programs in /opt/cni/bin")

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/wake"
 )
 
 // podRuntime is the part of cri.Client that ends pods.
@@ -70,7 +71,7 @@ func removePods(ctx context.Context, root layout.Root, runtime podRuntime) (left
 		return left, err
 	}
 	for range 5 { // containerd takes a moment to notice the file
-		if left, err = killPods(ctx, runtime); len(left) == 0 || !pause(ctx, 300*time.Millisecond) {
+		if left, err = killPods(ctx, runtime); len(left) == 0 || !wake.Pause(ctx, 300*time.Millisecond) {
 			break
 		}
 	}
@@ -80,15 +81,5 @@ func removePods(ctx context.Context, root layout.Root, runtime podRuntime) (left
 func (r *run) leavePods(pods []cri.Pod) {
 	for _, pod := range pods {
 		r.leave(fmt.Sprintf("the sandbox of %s/%s has stopped, but containerd will not remove it; see why: crictl rmp %.12s", pod.Namespace, pod.Name, pod.ID))
-	}
-}
-
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

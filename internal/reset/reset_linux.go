@@ -16,6 +16,8 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodeimage"
 	"keelson.dev/keelson/internal/outboundnode"
+	"keelson.dev/keelson/internal/version"
+	"keelson.dev/keelson/internal/wake"
 )
 
 // nfTables are those of kube-proxy and flannel.
@@ -87,7 +89,7 @@ func (r *run) clearRuntime(ctx context.Context, systemd *host.Systemd) error {
 	}
 	defer client.Close()
 	pods, err := client.Pods(ctx)
-	for tries := 0; err != nil && !errors.Is(err, cri.ErrNoCRI) && unit.Installed() && tries < 50 && pause(ctx, 200*time.Millisecond); tries++ {
+	for tries := 0; err != nil && !errors.Is(err, cri.ErrNoCRI) && unit.Installed() && tries < 50 && wake.Pause(ctx, 200*time.Millisecond); tries++ {
 		pods, err = client.Pods(ctx)
 	}
 	if errors.Is(err, cri.ErrNoCRI) || errors.Is(err, cri.ErrDown) && !unit.Installed() {
@@ -120,7 +122,7 @@ func (r *run) removeImages(ctx context.Context, client *cri.Client) error {
 		return err
 	}
 	for _, image := range images {
-		if i := slices.IndexFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, nodeimage.Repository+":") }); i >= 0 {
+		if i := slices.IndexFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, version.Repository+":") }); i >= 0 {
 			if err := r.do("remove the image "+image.Tags[i], func() error { return client.RemoveImage(ctx, image.ID) }); err != nil {
 				return err
 			}
@@ -134,11 +136,15 @@ func (r *run) clearNetwork() error {
 	errs := []error{err, r.clearCalico(network)}
 	for _, name := range network.Interfaces {
 		if name == "cni0" || strings.HasPrefix(name, "flannel") {
-			errs = append(errs, r.do("delete the interface "+name, func() error { return host.DeleteInterface(name) }))
+			errs = append(errs, r.deleteInterface(name))
 		}
 	}
 	for _, name := range nfTables {
 		errs = append(errs, r.do("delete any nftables table "+name, func() error { return host.DeleteNFTable(name) }))
 	}
 	return errors.Join(errs...)
+}
+
+func (r *run) deleteInterface(name string) error {
+	return r.do("delete the interface "+name, func() error { return host.DeleteInterface(name) })
 }

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/wake"
 )
 
 type services interface {
@@ -107,7 +108,7 @@ func awaitStaticPods(ctx context.Context, root layout.Root, runtime podRuntime, 
 				return nil
 			}
 		}
-		if !pause(ctx, 200*time.Millisecond) {
+		if !wake.Pause(ctx, 200*time.Millisecond) {
 			return fmt.Errorf("gave up waiting for %s: %w\n  the kubelet goes on trying; see why: journalctl -u kubelet -n 30", waiting, ctx.Err())
 		}
 	}
