@@ -55,8 +55,7 @@ type subnet struct {
 
 // Config returns the configuration for a node's pod ranges, over an interface with the given MTU.
 func Config(podCIDRs []string, mtu int) ([]byte, error) {
-	// Leases go under /run. On disk, each power cut would leak the addresses of the pods that it ended.
-	addresses := ipam{Type: "host-local", DataDir: layout.Run + "/ipam"}
+	addresses := ipam{Type: "host-local", DataDir: layout.PodLeases}
 	overhead := vxlanOverhead
 	for _, cidr := range podCIDRs {
 		if strings.Contains(cidr, ":") {

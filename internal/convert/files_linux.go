@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
@@ -43,7 +44,7 @@ func writeKubeconfigs(root layout.Root, node nodestate.Node, order Order, now ti
 		return durable.WriteFile(root.Path(file), data, 0o600)
 	}
 	rotating := clientcmd.AuthInfo{ClientCertificate: credentials.KubeletClient, ClientKey: credentials.KubeletClient}
-	if err := write(layout.KubeletKubeconfig, own, "system:node:"+node.Name, rotating); err != nil || !node.IsServer() {
+	if err := write(layout.KubeletKubeconfig, own, admission.NodeUserPrefix+node.Name, rotating); err != nil || !node.IsServer() {
 		return err
 	}
 	key, err := os.ReadFile(root.Path(layout.PKI, "ca.key"))
@@ -116,8 +117,6 @@ func writeKubelet(root layout.Root, runtimeEndpoint string) error {
 	return durable.Remove(root.Path(kubelet.DropInPath))
 }
 
-const leases = layout.Run + "/ipam"
-
 // moveBridge takes the bridge's configuration, and the running pods' leases, out of Keelson's places.
 // The network keeps its name, by which the plug-ins find those pods' leases and port mappings.
 func moveBridge(root layout.Root) error {
@@ -128,10 +127,10 @@ func moveBridge(root layout.Root) error {
 		return err
 	}
 	if _, err := os.Stat(root.Path(kubeadm.CNIConfig)); err != nil {
-		if err := moveLeases(root.Path(leases), root.Path(kubeadm.CNILeases)); err != nil {
+		if err := moveLeases(root.Path(layout.PodLeases), root.Path(kubeadm.CNILeases)); err != nil {
 			return err
 		}
-		if err := durable.WriteFile(root.Path(kubeadm.CNIConfig), bytes.ReplaceAll(config, []byte(leases), []byte(kubeadm.CNILeases)), 0o644); err != nil {
+		if err := durable.WriteFile(root.Path(kubeadm.CNIConfig), bytes.ReplaceAll(config, []byte(layout.PodLeases), []byte(kubeadm.CNILeases)), 0o644); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,7 @@ func TestRemovalKeepsWhatTheNodeAndItsOperatorNeed(t *testing.T) {
 	bridge, _ := cni.Config([]string{"10.2.0.0/24"}, 1500)
 	const lease, snapshot = "/keelson/10.2.0.2", layout.Lib + "/snapshots/before-upgrade"
 	for file, content := range map[string]string{
-		layout.CNIConfig: string(bridge), leases + lease: "pod", snapshot: "data", layout.State + "/node.json": "{}",
+		layout.CNIConfig: string(bridge), layout.PodLeases + lease: "pod", snapshot: "data", layout.State + "/node.json": "{}",
 		preflight.SysctlFile: "# Written by Keelson.\nnet/ipv4/ip_forward = 1\n", layout.PKI + "/ca.key": "key", layout.NodeKey: "key",
 	} {
 		if err := durable.WriteFile(root.Path(file), []byte(content), 0o600); err != nil {
@@ -38,7 +38,7 @@ func TestRemovalKeepsWhatTheNodeAndItsOperatorNeed(t *testing.T) {
 		t.Fatal(err)
 	}
 	// A plug-in that still has the old configuration sees the same leases.
-	holds(leases+lease, "pod")
+	holds(layout.PodLeases+lease, "pod")
 	for range 2 {
 		if err := removeFiles(root); err != nil {
 			t.Fatal(err)

@@ -35,8 +35,8 @@ import (
 // own lists what goes from Keelson's directory. Anything else there, such as a snapshot or data that was moved aside, is the operator's.
 var own = []string{
 	layout.State, layout.Records, layout.BatonDir(""), collect.Dir,
-	layout.Lib + "/trial-images", layout.Lib + "/unsynced", layout.Lib + "/delivery", layout.Lib + "/downloads",
-	layout.Lib + "/sandbox-image.json", layout.Lib + "/sandbox-image.json.spare",
+	layout.Lib + "/trial-images", layout.Unsynced, layout.Lib + "/delivery", layout.Downloads,
+	layout.SandboxImage, layout.SandboxImage + ".spare",
 }
 
 // strangers returns what stays in Keelson's directory.

@@ -110,7 +110,7 @@ func (n Node) memberIsCurrent(ctx context.Context, values nodestate.Node) error 
 
 // keyCopies finds what an upgrade or a recovery has kept in the clear, keys included.
 func (n Node) keyCopies() (copies []string) {
-	for _, pattern := range []string{layout.Snapshots + "/*", layout.Lib + "/before-recovery-*"} {
+	for _, pattern := range []string{layout.Snapshots + "/*", path.Join(layout.Lib, layout.AsidePrefix+"*")} {
 		found, _ := filepath.Glob(n.Root.Path(pattern))
 		copies = append(copies, found...)
 	}

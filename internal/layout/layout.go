@@ -35,8 +35,25 @@ const (
 	Records = Lib + "/checkpoints"
 	// EventsData is the data directory of the etcd that holds only Events.
 	EventsData = Lib + "/etcd-events"
-	Run        = "/run/keelson"
+	// Snapshots holds those that an upgrade takes when the cluster has no destination. They are not encrypted.
+	Snapshots = Lib + "/upgrade-snapshots"
+	// Downloads holds the cluster's programs until a joining node runs them from its image.
+	Downloads = Lib + "/downloads"
+	// Unsynced holds the record of the images that a power cut would leave damaged.
+	Unsynced = Lib + "/unsynced"
+	// SandboxImage names the runtime's sandbox image.
+	SandboxImage = Lib + "/sandbox-image.json"
+
+	Run = "/run/keelson"
+	// PodLeases holds the pods' addresses. On disk, each power cut would leak those of the pods that it ended.
+	PodLeases = Run + "/ipam"
 )
+
+// AsidePrefix begins the name of a directory, in Lib or beside etcd's data, that holds what a recovery has replaced.
+const AsidePrefix = "before-recovery-"
+
+// PackageMarker is the file with which the kubelet's package owns its empty directories.
+const PackageMarker = ".kubelet-keep"
 
 // Ports. All but the first seven are bound to loopback.
 const (

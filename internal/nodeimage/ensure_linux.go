@@ -28,8 +28,6 @@ type unsynced struct {
 	Images []string `json:"images"`
 }
 
-const unsyncedDir = layout.Lib + "/unsynced"
-
 type installer struct {
 	root     layout.Root
 	runtime  imageRuntime
@@ -174,7 +172,7 @@ func (in installer) durably(ctx context.Context, missing func(earlier unsynced) 
 		return changed, errors.Join(fetchErr, err)
 	}
 	// Also when a pull failed: the user may now load that image by hand, and it must not be condemned.
-	return changed, errors.Join(fetchErr, durable.Remove(in.root.Path(unsyncedDir)))
+	return changed, errors.Join(fetchErr, durable.Remove(in.root.Path(layout.Unsynced)))
 }
 
 // missing lists what must be fetched, and pins a node image that is already there.
@@ -298,7 +296,7 @@ func (in installer) discard(ctx context.Context, images []string) error {
 }
 
 func (in installer) record() nodestate.File[unsynced] {
-	return nodestate.File[unsynced](in.root.Path(unsyncedDir, "images.json"))
+	return nodestate.File[unsynced](in.root.Path(layout.Unsynced, "images.json"))
 }
 
 func (in installer) readRecord() (unsynced, error) {

@@ -101,7 +101,7 @@ func EndpointsFile(root layout.Root) File[Endpoints] {
 
 // SandboxImageFile returns the file that names the runtime's sandbox image, which containerd 2 does not tell over CRI.
 func SandboxImageFile(root layout.Root) File[string] {
-	return File[string](root.Path(layout.Lib, "sandbox-image.json"))
+	return File[string](root.Path(layout.SandboxImage))
 }
 
 // Host returns the address as it stands in a URL.

@@ -20,9 +20,6 @@ import (
 	"keelson.dev/keelson/internal/preflight"
 )
 
-// packageMarker is the file with which the kubelet's package owns its empty directories.
-const packageMarker = ".kubelet-keep"
-
 // targets lists what a cluster puts on a machine, in the order of removal. Manifests go first, so that a reboot
 // in the middle starts nothing, and then the node's identity, so that start takes what remains for leftovers.
 // /etc/kubernetes is not removed whole, because people keep their own files there, asset directories among them.
@@ -39,8 +36,7 @@ var targets = []string{
 	layout.KubeletDir, layout.EtcdData,
 	layout.AdminKubeconfig, layout.KubeletKubeconfig,
 	// kubeadm's, so that reset also clears what check calls another cluster's leftovers.
-	layout.Kubernetes + "/bootstrap-kubelet.conf", layout.Kubernetes + "/super-admin.conf",
-	layout.Kubernetes + "/controller-manager.conf", layout.Kubernetes + "/scheduler.conf",
+	layout.Kubernetes + "/bootstrap-kubelet.conf", kubeadm.SuperAdminKubeconfig, kubeadm.ControllerManagerKubeconfig, kubeadm.SchedulerKubeconfig,
 	// What bootstrap eject leaves.
 	kubeadm.DropInPath, kubeadm.ModulesFile, kubeadm.SysctlFile, kubeadm.CNIConfig, kubeadm.CNILeases, kubeadm.PodFiles,
 	layout.PKI,
@@ -55,7 +51,7 @@ func (r *run) removeFiles(root layout.Root) error {
 		for _, file := range slices.Concat(found, temporary) {
 			var keep []string
 			if file == root.Path(layout.Manifests) || file == root.Path(layout.KubeletDir) {
-				keep = []string{packageMarker}
+				keep = []string{layout.PackageMarker}
 			}
 			errs = append(errs, r.removeTree(file, keep))
 		}

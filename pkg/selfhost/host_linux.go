@@ -119,8 +119,7 @@ func (s *starter) placeManifestDir() error {
 	if current, _ := os.Readlink(layout.Manifests); err != nil || current == target {
 		return err
 	}
-	// The kubelet's package leaves this marker, so that the directory is not empty.
-	_ = os.Remove(filepath.Join(layout.Manifests, ".kubelet-keep"))
+	_ = os.Remove(filepath.Join(layout.Manifests, layout.PackageMarker))
 	if entries, _ := os.ReadDir(layout.Manifests); len(entries) > 0 {
 		return fmt.Errorf("cannot move the static pods to %s, because %s already holds some", target, layout.Manifests)
 	}

@@ -184,7 +184,7 @@ func (j *joiner) leaveStandIn(ctx context.Context) error {
 	}
 	j.dismiss()
 	j.standIns.Wait()
-	return durable.Remove(downloads)
+	return durable.Remove(layout.Downloads)
 }
 
 var errNoToken = errors.New("this machine has not been admitted to a cluster, so it needs --token\n  on a master, get the whole command: bootstrap token create")

@@ -19,7 +19,6 @@ const (
 	journalFile = nodestate.File[journal](recoveryDir + "/journal.json")
 	// stagePrefix begins the name of a directory beside etcd's data, which may be on a disk of its own.
 	stagePrefix = ".recovery-"
-	asidePrefix = "before-recovery-"
 )
 
 // journal is the one thing that a recovery cannot ask the machine: whether the data there is the old or the restored.
@@ -54,8 +53,8 @@ func (j journal) dataDir() string  { return filepath.Join(j.stage(), "data") }
 func (j journal) member() string   { return filepath.Join(j.dataDir(), "member") }
 
 // dataAside and filesAside are each on the file system of what they hold.
-func (j journal) dataAside() string  { return filepath.Join(layout.EtcdData, asidePrefix+j.ID) }
-func (j journal) filesAside() string { return filepath.Join(layout.Lib, asidePrefix+j.ID) }
+func (j journal) dataAside() string  { return filepath.Join(layout.EtcdData, layout.AsidePrefix+j.ID) }
+func (j journal) filesAside() string { return filepath.Join(layout.Lib, layout.AsidePrefix+j.ID) }
 
 // isPlaced also knows of a run that ended between the move and its record.
 func (j journal) isPlaced() bool { return j.Placed || exists(j.dataDir()) && !exists(j.member()) }

@@ -112,7 +112,7 @@ func (j journal) setAside() error {
 		return err
 	}
 	for _, data := range []string{layout.EventsData, layout.EtcdData} {
-		from, dir := filepath.Join(data, "member"), filepath.Join(data, asidePrefix+j.ID)
+		from, dir := filepath.Join(data, "member"), filepath.Join(data, layout.AsidePrefix+j.ID)
 		if !exists(from) {
 			continue
 		}

@@ -310,7 +310,7 @@ func (j *journal) describe(m material, data opened) {
 		report.Aside = append(report.Aside, j.dataAside())
 	}
 	if exists(layout.EventsData + "/member") {
-		report.Aside = append(report.Aside, filepath.Join(layout.EventsData, asidePrefix+j.ID))
+		report.Aside = append(report.Aside, filepath.Join(layout.EventsData, layout.AsidePrefix+j.ID))
 	}
 	if exists(layout.State) {
 		report.Aside = append(report.Aside, j.filesAside())

@@ -22,12 +22,8 @@ import (
 	"keelson.dev/keelson/pkg/config"
 )
 
-const (
-	// downloads holds the cluster's programs until the node runs them from its image.
-	downloads = layout.Lib + "/downloads"
-	// downloadPatience is for a controller that has only just started, and is not yet behind its Service.
-	downloadPatience = time.Minute
-)
+// downloadPatience is for a controller that has only just started, and is not yet behind its Service.
+const downloadPatience = time.Minute
 
 // choosePrograms decides where the node image comes from. It leaves no directory if the node has the image already.
 func (j *joiner) choosePrograms(ctx context.Context) error {
@@ -45,7 +41,7 @@ func (j *joiner) choosePrograms(ctx context.Context) error {
 			return nil
 		}
 	}
-	j.programs.Dir = downloads
+	j.programs.Dir = layout.Downloads
 	return nodeimage.Downloadable(info)
 }
 
@@ -62,7 +58,7 @@ func (j *joiner) loadImages(ctx context.Context) error {
 	if j.programs.Dir == "" {
 		return nil
 	}
-	if j.programs.Dir == downloads {
+	if j.programs.Dir == layout.Downloads {
 		if err := j.download(ctx); err != nil {
 			return err
 		}
@@ -84,7 +80,7 @@ func (j *joiner) download(ctx context.Context) error {
 	began := time.Now()
 	return j.await(ctx, 2*apiPace, func() (_ string, err error) {
 		services := j.cluster.Client.CoreV1().Services(component.Namespace)
-		j.programs, err = nodeimage.Download(ctx, downloads, j.cluster.Info, func(ctx context.Context, name string) (io.ReadCloser, error) {
+		j.programs, err = nodeimage.Download(ctx, layout.Downloads, j.cluster.Info, func(ctx context.Context, name string) (io.ReadCloser, error) {
 			return services.ProxyGet("", admission.ProgramsService, admission.ProgramsPort, admission.ProgramsPath+name, nil).Stream(ctx)
 		})
 		switch {
