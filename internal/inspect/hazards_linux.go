@@ -146,7 +146,7 @@ func (n Node) checkpointHazards(ctx context.Context, runtime *cri.Client, values
 }
 
 func (n Node) mountProblem(source *corev1.HostPathVolumeSource) string {
-	if source == nil || source.Type == nil || *source.Type == corev1.HostPathUnset || strings.HasSuffix(string(*source.Type), "OrCreate") {
+	if !kubelet.Requires(source) {
 		return ""
 	}
 	if _, err := os.Lstat(host.Resolve(n.HostRoot, source.Path)); err != nil {

@@ -62,10 +62,15 @@ func unmake(paths []string) error {
 		return nil
 	}
 	err := durable.Remove(paths[0])
-	for _, dir := range paths[1:] {
+	removeEmpty(paths[1:])
+	return err
+}
+
+// removeEmpty removes each directory in turn, unless it holds anything.
+func removeEmpty(dirs []string) {
+	for _, dir := range dirs {
 		_ = os.Remove(dir)
 	}
-	return err
 }
 
 func (o *operation) ownClient(context.Context) (kubernetes.Interface, error) { return o.client, nil }

@@ -3,7 +3,6 @@ package selfhost
 import (
 	"context"
 	"crypto/x509"
-	"fmt"
 	"os"
 	"slices"
 
@@ -102,8 +101,4 @@ func (s *starter) label(ctx context.Context) (waitingFor string) {
 		return "the Node to take its role: " + err.Error()
 	}
 	return ""
-}
-
-func unregistered(err error) string {
-	return fmt.Sprintf("the kubelet to register: %v\n  the kubelet says why in: journalctl -u kubelet", err)
 }

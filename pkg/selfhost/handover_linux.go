@@ -62,12 +62,10 @@ func hopeOf(name component.Name, view baton.View, note baton.Note) error {
 	if failure := view.Ledger.Failure; view.Ledger.Bars(note.PodUID, note.Revision) {
 		return fmt.Errorf("%s in pod %s %s%s", name, note.Pod, failure.Reason, quoted(failure.Log))
 	}
-	for _, c := range view.Contenders {
-		if c.Alive && c.Role == baton.Temporary && c.Strikes >= hopeless && c.Last.Failed && view.Holder().Phase != baton.Ready {
-			return fmt.Errorf("the temporary %s %s%s", name, c.Last.Reason, quoted(c.Last.Log))
-		}
+	if view.Holder().Phase == baton.Ready {
+		return nil
 	}
-	return nil
+	return hopeOfTemporary(name, view)
 }
 
 // retryFailedParents deletes the parents that failed in an earlier run, since only a new pod gets another attempt.

@@ -157,10 +157,8 @@ func (o *operation) newNode(cluster string, options NodeOptions, declared config
 // declaration returns this machine's entry among the configuration's nodes, or one with only a name.
 func declaration(name string, nodes []config.Node) (declared config.Node, listed bool, err error) {
 	for _, declared := range nodes {
-		if name == "" && declared.Address.IsValid() {
-			if _, err := host.ChooseAddress(declared.Address, "", declared.Address.Is6()); err == nil {
-				name = declared.Name
-			}
+		if name == "" && isLocal(declared.Address) {
+			name = declared.Name
 		}
 	}
 	if name == "" {
@@ -206,4 +204,13 @@ func (o *operation) confirmNode(options NodeOptions, nodes []config.Node) error 
 	o.node.Zone = cmp.Or(options.Zone, o.node.Zone)
 	o.progress.Note(fmt.Sprintf("node %s, using %s, as in the earlier run", o.node.Name, o.node.Address))
 	return nil
+}
+
+// isLocal reports whether other machines can reach this one at the address.
+func isLocal(address netip.Addr) bool {
+	if !address.IsValid() {
+		return false
+	}
+	_, err := host.ChooseAddress(address, "", address.Is6())
+	return err == nil
 }

@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/internal/discovery"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/entrance"
-	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
@@ -164,12 +163,7 @@ func (j *joiner) registerAgain(ctx context.Context) error {
 			return err
 		}
 	}
-	systemd, err := host.ConnectSystemd(ctx)
-	if err != nil {
-		return err
-	}
-	defer systemd.Close()
-	return systemd.Restart(ctx, host.KubeletUnit)
+	return restartKubelet(ctx)
 }
 
 // standingIn returns the components for which this process stands in, until the node has its own.

@@ -90,7 +90,7 @@ func (j *joiner) reach(ctx context.Context, servers nodestate.Endpoints) []prefl
 
 // willRun reports whether the component is, or is about to be, on this node.
 func (j *joiner) willRun(name component.Name) bool {
-	return j.node.Runs(name) || belongs(name, j.asked, j.cluster.Info)
+	return j.node.Runs(name) || j.cluster.Info.Runs(j.asked, name)
 }
 
 // find prefers the token. A node that has been admitted does without, so a join can be finished after its token has expired.
@@ -154,8 +154,6 @@ func (j *joiner) identify() error {
 			return err
 		}
 		j.node.Components = nodestate.WorkerComponents()
-	}
-	if !j.claimed {
 		// From here on they are the checkpointer's to follow.
 		j.node.DeclaredNames = info.DeclaredNames(j.node.Name)
 	}

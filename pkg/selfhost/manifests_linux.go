@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/manifest"
@@ -82,10 +81,8 @@ func (s *starter) applyManifests(ctx context.Context) error {
 
 // shape prefers what a finished cluster publishes, since the asset directory may be older.
 func (s *starter) shape(ctx context.Context) roster.Shape {
-	if published, err := s.configMap(ctx, admission.InfoName); err == nil && s.finished() {
-		if info, err := admission.DecodeInfo(published); err == nil {
-			return info.Shape
-		}
+	if info, err := s.published(ctx); err == nil && s.finished() {
+		return info.Shape
 	}
 	return placement.Of(s.assets.Config)
 }

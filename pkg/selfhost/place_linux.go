@@ -11,13 +11,13 @@ import (
 	"sync"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/restore"
 	"keelson.dev/keelson/internal/store"
-	"keelson.dev/keelson/pkg/render"
 )
 
 // place stops what is left of the old control plane, moves its data aside, and moves the restored data in.
@@ -61,12 +61,7 @@ func (r *recoverer) commit() error {
 }
 
 func (r *recoverer) stopControlPlane(ctx context.Context) error {
-	systemd, err := host.ConnectSystemd(ctx)
-	if err != nil {
-		return err
-	}
-	defer systemd.Close()
-	if err := systemd.Stop(ctx, host.KubeletUnit); err != nil {
+	if err := stopKubelet(ctx); err != nil {
 		return err
 	}
 	return r.await(ctx, boardPace, func() (waitingFor string, _ error) {
@@ -124,7 +119,7 @@ func (j journal) setAside() error {
 		}
 	}
 	// An install keeps these if it finds them. It issues every certificate again that the new CA has not signed.
-	stale := []string{layout.State, layout.PKI + "/etcd/*", layout.PKI + "/sa.*", filepath.Join(layout.PKI, filepath.Base(render.EncryptionConfig)+"*")}
+	stale := []string{layout.State, layout.PKI + "/etcd/*", layout.PKI + "/sa.*", credentials.EncryptionFile + "*"}
 	for _, name := range component.BootPath() {
 		stale = append(stale, filepath.Join(layout.Run, string(name)))
 	}

@@ -13,13 +13,11 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/embedded"
-	"keelson.dev/keelson/internal/host"
+	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/preflight"
@@ -174,11 +172,6 @@ func (r *recoverer) silence(ctx context.Context, ports []string, dir string) err
 	}), authorities)
 }
 
-func isLocal(address netip.Addr) bool {
-	_, err := host.ChooseAddress(address, "", address.Is6())
-	return address.IsValid() && err == nil
-}
-
 // identify keeps a node's name and address unless the options or the machine say otherwise.
 func (r *recoverer) identify(cluster string, cfg *config.Cluster) (nodestate.Node, error) {
 	options := r.options.Node
@@ -261,7 +254,7 @@ func checkMounts(plan recovery.Plan) error {
 		}
 		for _, volume := range pod.Spec.Volumes {
 			source := volume.HostPath
-			if source == nil || source.Type == nil || *source.Type == corev1.HostPathUnset || strings.HasSuffix(string(*source.Type), "OrCreate") {
+			if !kubelet.Requires(source) {
 				continue
 			}
 			ours := slices.ContainsFunc([]string{layout.PKI, layout.Lib, layout.Run, layout.CheckpointSecrets, layout.CheckpointConfigMaps}, func(dir string) bool {

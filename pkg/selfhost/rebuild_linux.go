@@ -39,9 +39,7 @@ func Rebuild(ctx context.Context, options RebuildOptions) (_ Rebuilt, err error)
 	}
 	defer func() {
 		err = errors.Join(err, durable.Remove(work))
-		for _, parent := range made {
-			_ = os.Remove(parent) // only if it is empty
-		}
+		removeEmpty(made)
 	}()
 	m, err := options.gather(ctx, filepath.Join(work, "assets"))
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
@@ -55,9 +54,7 @@ func Recover(ctx context.Context, options RecoverOptions) (_ Recovered, err erro
 	made := slices.Concat(absent(recoveryDir), absent(layout.EtcdData))
 	defer func() {
 		err = errors.Join(err, sweep())
-		for _, dir := range made {
-			_ = os.Remove(dir) // only if it is empty
-		}
+		removeEmpty(made)
 	}()
 	o.consent = func() error {
 		if options.Confirm == nil || r.journal.isPlaced() {
@@ -241,11 +238,8 @@ func (r *recoverer) verify(ctx context.Context) error {
 		if own := roster.Find(s.servers, r.node.Name); own == nil || own.Member == nil || !own.Member.Voter {
 			return "keelson-controller to list the node's etcd member" + askMaster, nil
 		}
-		published, err := r.configMap(ctx, admission.InfoName)
-		if err == nil {
-			info, err = admission.DecodeInfo(published)
-		}
-		if err != nil || r.journal.Plan.Keelson != "" && info.Keelson == r.journal.Plan.Keelson && !r.journal.Done {
+		var err error
+		if info, err = r.published(ctx); err != nil || r.journal.Plan.Keelson != "" && info.Keelson == r.journal.Plan.Keelson && !r.journal.Done {
 			return "keelson-controller to publish what nodes need to join" + askMaster, nil
 		}
 		return "", nil

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/roster"
+	"keelson.dev/keelson/pkg/config"
 )
 
 const (
@@ -25,11 +26,6 @@ const (
 
 	askMaster = "\n  on a master, this says why: bootstrap status"
 )
-
-// belongs reports whether a node with these roles runs the component in this cluster.
-func belongs(name component.Name, roles []roster.Role, info admission.Info) bool {
-	return info.Runs(roles, name)
-}
 
 // standing is where a node is on the way to its role.
 type standing struct {
@@ -43,7 +39,7 @@ func (s standing) lacks(asked []roster.Role, info admission.Info) (waitingFor st
 	name, roles := s.values.Name, roster.RolesOf(s.node)
 	entry := roster.Find(s.servers, name)
 	missing := func(c component.Name) bool {
-		return c != component.Events && belongs(c, roles, info) && !s.values.Runs(c)
+		return c != component.Events && info.Runs(roles, c) && !s.values.Runs(c)
 	}
 	switch problem := roster.ProgressOf(s.node).Problem; {
 	case slices.ContainsFunc(component.BootPath(), func(c component.Name) bool { return info.Runs(asked, c) && !info.Runs(roles, c) }):
@@ -153,7 +149,7 @@ func (o *operation) verifyJoined(ctx context.Context, info admission.Info) error
 		o.result.Kubeconfig = layout.AdminKubeconfig
 	}
 	return o.awaitStanding(ctx, func(s standing) (string, error) {
-		if kube.IsReady(s.node) || info.Provider == "none" {
+		if kube.IsReady(s.node) || info.Provider == string(config.NoNetwork) {
 			return "", nil
 		}
 		waitingFor := "the Node to be ready"
@@ -176,4 +172,13 @@ func (o *operation) configMap(ctx context.Context, name string) (*corev1.ConfigM
 	ctx, cancel := context.WithTimeout(ctx, questionLimit)
 	defer cancel()
 	return o.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// published returns what the controller tells the machines that join.
+func (o *operation) published(ctx context.Context) (admission.Info, error) {
+	configMap, err := o.configMap(ctx, admission.InfoName)
+	if err != nil {
+		return admission.Info{}, err
+	}
+	return admission.DecodeInfo(configMap)
 }

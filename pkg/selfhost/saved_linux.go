@@ -158,7 +158,7 @@ func (m material) open(ctx context.Context, data restore.Source, prefix string) 
 		}
 		return err
 	}
-	own := filepath.Join(layout.PKI, filepath.Base(render.EncryptionConfig))
+	const own = credentials.EncryptionFile
 	err = try(m.Path(render.EncryptionConfig))
 	if errors.As(err, new(*restore.KeyError)) {
 		if try(own) != nil {

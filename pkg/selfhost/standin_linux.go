@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -42,7 +41,7 @@ func (s *starter) openEtcd(ctx context.Context) error {
 	if !member.HasRun {
 		// etcd may never recover from a founding that was cut short. What that left holds no data: the directory
 		// was empty when the machine was claimed, and nothing writes to a member until it is recorded as having run.
-		if err := durable.Remove(filepath.Join(layout.EtcdData, "member")); err != nil {
+		if err := durable.Remove(ownMember); err != nil {
 			return err
 		}
 	}
@@ -89,11 +88,11 @@ func (o *operation) awaitServing(ctx context.Context, names ...component.Name) e
 			if view.Holder().Phase == baton.Ready {
 				continue
 			}
+			if err := hopeOfTemporary(name, view); err != nil {
+				return "", err
+			}
 			waitingFor := string(name)
 			for _, c := range view.Contenders {
-				if c.Alive && c.Role == baton.Temporary && c.Strikes >= hopeless && c.Last.Failed {
-					return "", fmt.Errorf("the temporary %s %s%s", name, c.Last.Reason, quoted(c.Last.Log))
-				}
 				if c.Alive && c.WaitingFor != "" && view.Now.Sub(c.Since) > 5*time.Second {
 					waitingFor = fmt.Sprintf("%s: %s", name, c.WaitingFor)
 				}
@@ -118,4 +117,14 @@ func quoted(lines []string) string {
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
 	return line
+}
+
+// hopeOfTemporary returns why a component's temporary program will not start, or nil while it still may.
+func hopeOfTemporary(name component.Name, view baton.View) error {
+	for _, c := range view.Contenders {
+		if c.Alive && c.Role == baton.Temporary && c.Strikes >= hopeless && c.Last.Failed {
+			return fmt.Errorf("the temporary %s %s%s", name, c.Last.Reason, quoted(c.Last.Log))
+		}
+	}
+	return nil
 }

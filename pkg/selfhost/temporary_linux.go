@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/cri"
-	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/pkg/render"
@@ -74,12 +73,7 @@ func (s *starter) runTemporary(ctx context.Context, pods []checkpoint.Checkpoint
 // dropOutdated ends the temporary pods of an earlier run whose manifests have since been mended.
 // A kubelet that has never reached the API would keep them for ever.
 func (s *starter) dropOutdated(ctx context.Context, names []component.Name) error {
-	systemd, err := host.ConnectSystemd(ctx)
-	if err != nil {
-		return err
-	}
-	defer systemd.Close()
-	if err := systemd.Stop(ctx, host.KubeletUnit); err != nil {
+	if err := stopKubelet(ctx); err != nil {
 		return err
 	}
 	pods, err := s.temporaryPods(ctx, names)
@@ -103,20 +97,6 @@ func (s *starter) temporaryPods(ctx context.Context, names []component.Name) ([]
 // temporaryPodName is the name that the kubelet gives the static pod and its mirror.
 func (s *starter) temporaryPodName(name component.Name) string {
 	return checkpoint.TemporaryName(name) + "-" + s.node.Name
-}
-
-// installKubelet adds the node's own values to the cluster's settings.
-func (o *operation) installKubelet(ctx context.Context, settings kubelet.Settings) (err error) {
-	if settings.Addresses, err = kubeletAddresses(o.node, len(o.want.PodRanges) > 1); err != nil {
-		return err
-	}
-	settings.Host, settings.NodeName, settings.Zone = o.facts.KubeletHost(o.want), o.node.Name, o.node.Zone
-	// Once the node runs, its settings are the ones that `apply` last gave it.
-	if current, err := kubelet.SettingsFile(root).Read(); err == nil && o.finished() {
-		settings.User, settings.BootImages = current.User, current.BootImages
-	}
-	_, err = kubelet.Install(ctx, settings)
-	return err
 }
 
 func (s *starter) removeTemporary(ctx context.Context) error {
