@@ -15,16 +15,12 @@ import (
 
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
-	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubeadm"
-	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
-	"keelson.dev/keelson/internal/yamltext"
 )
 
 const (
@@ -227,83 +223,4 @@ func isReady(ctx context.Context, name component.Name) error {
 	}
 	// The controllers now sign their own certificates, and this sends them nothing.
 	return once(&tls.Config{InsecureSkipVerify: true}).Check(ctx, url)
-}
-
-func writeStatic(root layout.Root, name component.Name, s kubeadm.Static) error {
-	for _, volume := range s.Volumes {
-		// Files keep the modes that the pod asked for, so it is the top directory that keeps the host's users out.
-		if err := errors.Join(durable.MkdirAll(root.Path(kubeadm.PodFiles), 0o700), durable.MkdirAll(root.Path(volume.Dir), 0o755)); err != nil {
-			return err
-		}
-		for _, file := range volume.Files {
-			if err := durable.WriteFileAs(root.Path(volume.Dir, file.Path), file.Data, file.Mode, durable.Owner{UID: file.UID, GID: file.GID}); err != nil {
-				return err
-			}
-		}
-	}
-	manifest, err := yamltext.Marshal(s.Pod)
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(root.Path(kubeadm.ManifestPath(name)), manifest, 0o600)
-}
-
-// undo gives the node back to Keelson. A checkpoint may serve a boot again before its static pod goes.
-func (w *worker) undo(ctx context.Context) error {
-	for _, name := range component.ControlPlane() {
-		b := board.Of(root, name)
-		if err := b.ReturnAtBoot(); err != nil {
-			return err
-		}
-		if err := durable.Remove(kubeadm.ManifestPath(name)); err != nil {
-			return err
-		}
-	}
-	// A kubelet that has not reached the API goes on running a pod whose manifest is gone.
-	if err := w.systemd.Stop(ctx, host.KubeletUnit); err != nil {
-		return err
-	}
-	var errs []error
-	for _, name := range component.ControlPlane() {
-		pods, err := w.sandboxes(ctx, name)
-		for _, pod := range pods {
-			err = errors.Join(err, w.runtime.RemovePod(ctx, pod.ID))
-		}
-		errs = append(errs, err, board.Of(root, name).Return())
-	}
-	if err := errors.Join(append(errs, w.restoreKubelet(ctx))...); err != nil {
-		return errors.Join(err, w.systemd.Start(ctx, host.KubeletUnit))
-	}
-	written := []string{kubeadm.SuperAdminKubeconfig, kubeadm.ControllerManagerKubeconfig, kubeadm.SchedulerKubeconfig, kubeadm.FlagsFile, kubeadm.InstanceFile}
-	if info, err := os.Stat(kubeadm.PodFiles); err == nil && info.IsDir() {
-		written = append(written, kubeadm.PodFiles)
-	}
-	for _, file := range written {
-		if err := durable.Remove(file); err != nil {
-			return err
-		}
-	}
-	return board.Of(root, component.Checkpointer).Return()
-}
-
-func (w *worker) restoreKubelet(ctx context.Context) error {
-	node, nodeErr := nodestate.NodeFile(root).Read()
-	settings, settingsErr := kubelet.SettingsFile(root).Read()
-	if err := errors.Join(nodeErr, settingsErr); err != nil {
-		return err
-	}
-	if _, err := credentials.Ensure(root, node, time.Now()); err != nil {
-		return err
-	}
-	dropIn, err := kubelet.DropIn(settings)
-	if err == nil {
-		err = durable.WriteFile(kubelet.DropInPath, dropIn, 0o644)
-	}
-	if err == nil {
-		err = durable.Remove(kubeadm.DropInPath)
-	}
-	if err == nil {
-		_, err = kubelet.Install(ctx, settings)
-	}
-	return err
 }

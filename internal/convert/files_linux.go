@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/yamltext"
 	"keelson.dev/keelson/pkg/pki"
 )
 
@@ -150,4 +151,23 @@ func moveLeases(from, to string) error {
 		return &os.LinkError{Op: "exchange", Old: from, New: to, Err: err}
 	}
 	return nil
+}
+
+func writeStatic(root layout.Root, name component.Name, s kubeadm.Static) error {
+	for _, volume := range s.Volumes {
+		// Files keep the modes that the pod asked for, so it is the top directory that keeps the host's users out.
+		if err := errors.Join(durable.MkdirAll(root.Path(kubeadm.PodFiles), 0o700), durable.MkdirAll(root.Path(volume.Dir), 0o755)); err != nil {
+			return err
+		}
+		for _, file := range volume.Files {
+			if err := durable.WriteFileAs(root.Path(volume.Dir, file.Path), file.Data, file.Mode, durable.Owner{UID: file.UID, GID: file.GID}); err != nil {
+				return err
+			}
+		}
+	}
+	manifest, err := yamltext.Marshal(s.Pod)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(root.Path(kubeadm.ManifestPath(name)), manifest, 0o600)
 }

@@ -5,12 +5,6 @@ import (
 	"keelson.dev/keelson/internal/keyring"
 )
 
-// Readmit says what to do with ReadmitCommand.
-const Readmit = "run this on a master, and then on the worker the command that it prints; the worker keeps its name and its data"
-
-// ReadmitCommand begins the way back for a worker that has no certificate with which to ask for another.
-func ReadmitCommand(node string) string { return "bootstrap token create --node " + node }
-
 // KeysCommand is the checkpointer's subcommand that reads a KeysRequest and prints a KeysReply.
 const KeysCommand = "keys"
 

@@ -95,3 +95,24 @@ func (c Component) View() baton.View {
 
 // RebootSafe reports whether the node could boot from what is on its disk now.
 func (r Report) RebootSafe() bool { return r.Version == FormatVersion && len(r.Hazards) == 0 }
+
+// Front is what a node has made of the API's names and its endpoint.
+type Front struct {
+	// Shared and Declared are the names that the node has taken from the cluster, sorted: those of all API servers, and its own.
+	Shared   []string `json:"shared"`
+	Declared []string `json:"declared,omitempty"`
+	// Stale says how the certificate that its API server shows differs from those, and Unknown why it could not be seen.
+	Stale   string `json:"stale,omitempty"`
+	Unknown string `json:"unknown,omitempty"`
+	// Endpoint is the one through which a worker reaches the API.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Refused says why a worker does not go the way that the cluster asks for, and Down why its endpoint fails it now.
+	Refused string `json:"refused,omitempty"`
+	Down    string `json:"down,omitempty"`
+}
+
+// Readmit says what to do with ReadmitCommand.
+const Readmit = "run this on a master, and then on the worker the command that it prints; the worker keeps its name and its data"
+
+// ReadmitCommand begins the way back for a worker that has no certificate with which to ask for another.
+func ReadmitCommand(node string) string { return "bootstrap token create --node " + node }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +12,6 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/credentials"
-	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/layout"
 )
 
@@ -44,33 +42,6 @@ func (j *joiner) admit(ctx context.Context) error {
 	}
 	j.answer = &answer
 	return err
-}
-
-// absent returns a file and the directories above it, innermost first, as far as they do not exist.
-func absent(file string) (paths []string) {
-	for ; ; file = path.Dir(file) {
-		if _, err := os.Lstat(file); !errors.Is(err, os.ErrNotExist) {
-			return paths
-		}
-		paths = append(paths, file)
-	}
-}
-
-// unmake removes what absent listed. A directory that has gained other files stays.
-func unmake(paths []string) error {
-	if len(paths) == 0 {
-		return nil
-	}
-	err := durable.Remove(paths[0])
-	removeEmpty(paths[1:])
-	return err
-}
-
-// removeEmpty removes each directory in turn, unless it holds anything.
-func removeEmpty(dirs []string) {
-	for _, dir := range dirs {
-		_ = os.Remove(dir)
-	}
 }
 
 func (o *operation) ownClient(context.Context) (kubernetes.Interface, error) { return o.client, nil }

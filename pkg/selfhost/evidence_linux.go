@@ -10,6 +10,10 @@ import (
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/layout"
+	"keelson.dev/keelson/internal/status"
+	"keelson.dev/keelson/internal/survey"
 )
 
 const evidenceLines = 10
@@ -40,4 +44,35 @@ func (o *operation) evidence(ctx context.Context, names []component.Name) string
 		return text.String()
 	}
 	return ""
+}
+
+// problems returns what status has to say, after a wait has run out.
+func (o *operation) problems(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	var problems []status.Problem
+	if !o.node.IsServer() {
+		problems, _ = o.ownProblems(ctx)
+	} else if config, err := kube.Config(layout.AdminKubeconfig); err == nil {
+		if surveyor, err := survey.New(config); err == nil {
+			problems = surveyor.Status(ctx).Problems
+		}
+	}
+	var text strings.Builder
+	for _, problem := range problems {
+		text.WriteString("\n  " + problem.String())
+	}
+	return text.String()
+}
+
+func quoted(lines []string) string {
+	if len(lines) == 0 {
+		return ""
+	}
+	return "\n  | " + strings.Join(lines, "\n  | ")
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
 }

@@ -3,7 +3,6 @@ package selfhost
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -72,11 +71,6 @@ func (j journal) chosen(asked request, again bool) string {
 		return ""
 	}
 	return j.Report.Source
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // sweep removes what every recovery but the journal's has prepared, and all of it once that is done.

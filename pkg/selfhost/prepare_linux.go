@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/embedded"
@@ -27,7 +25,6 @@ import (
 	"keelson.dev/keelson/internal/snapshot"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
-	"keelson.dev/keelson/pkg/render"
 )
 
 // prepare makes, beside what the machine has, the keys and the data directory that it is to have.
@@ -131,47 +128,6 @@ func (r *recoverer) restore(ctx context.Context, j *journal, m material) (err er
 	return err
 }
 
-// demandSilence asks at once for a member's own data, which is not at rest while other servers live. For a snapshot it
-// leaves that to lastSilence, so that nobody stops a cluster for a recovery that is then refused.
-func (r *recoverer) demandSilence(ctx context.Context, ports []string, dir string) error {
-	if r.options.Open == nil {
-		return r.silence(ctx, ports, dir)
-	}
-	r.unasked = append(r.unasked, ports...)
-	return nil
-}
-
-// lastSilence only warns in a dry run, which can thus prove a snapshot while the cluster still runs.
-func (r *recoverer) lastSilence(ctx context.Context) error {
-	if len(r.unasked) == 0 {
-		return nil
-	}
-	err := r.silence(ctx, r.unasked, r.journal.material())
-	if err == nil || !r.options.DryRun {
-		return err
-	}
-	warning := "without --dry-run, this would be refused: " + err.Error()
-	r.journal.Report.Warnings = append(r.journal.Report.Warnings, warning)
-	r.progress.Note("warning: " + warning)
-	return nil
-}
-
-// silence refuses while a server answers that has the CA in dir, or either that directory's or this machine's CA for etcd.
-func (r *recoverer) silence(ctx context.Context, ports []string, dir string) error {
-	var authorities []*x509.Certificate
-	for _, file := range []string{filepath.Join(dir, render.CA.Cert()), filepath.Join(dir, render.EtcdCA.Cert()), filepath.Join(dir, oldEtcdCA), layout.PKI + "/etcd/ca.crt"} {
-		data, _ := os.ReadFile(file)
-		if certs, err := pki.ParseCerts(data); err == nil {
-			authorities = append(authorities, certs[0])
-		}
-	}
-	r.progress.Detail("asking whether a former server answers")
-	return recovery.Silence(ctx, slices.DeleteFunc(ports, func(port string) bool {
-		at, err := netip.ParseAddrPort(port)
-		return err == nil && isLocal(at.Addr())
-	}), authorities)
-}
-
 // identify keeps a node's name and address unless the options or the machine say otherwise.
 func (r *recoverer) identify(cluster string, cfg *config.Cluster) (nodestate.Node, error) {
 	options := r.options.Node
@@ -209,41 +165,6 @@ func ownKey() []byte {
 	return public
 }
 
-// oldEtcdCA is where the material keeps the certificate that it came with, by which a former member is known.
-const oldEtcdCA = "former-etcd-ca.crt"
-
-// etcdFingerprint returns "" if the material has no CA for etcd, which a recovery can do without.
-func (m material) etcdFingerprint() string {
-	data, _ := m.Read(render.EtcdCA.Cert())
-	certs, err := pki.ParseCerts(data)
-	if err != nil {
-		return ""
-	}
-	return pki.Fingerprint(certs[0])
-}
-
-// renewEtcdCA replaces etcd's CA in the material, and then proves that a node can be made from all of it.
-func (m material) renewEtcdCA(authority *pki.Authority, node nodestate.Node) error {
-	old, _ := m.Read(render.EtcdCA.Cert())
-	key, err := pki.EncodeKey(authority.Key)
-	if err != nil {
-		return err
-	}
-	for name, data := range map[string][]byte{oldEtcdCA: old, render.EtcdCA.Key(): key, render.EtcdCA.Cert(): pki.EncodeCerts(authority.Cert)} {
-		if err := durable.WriteFile(m.Path(name), data, 0o600); err != nil {
-			return err
-		}
-	}
-	trial := m.Path("trial")
-	if err = credentials.InstallAuthorities(layout.Root(trial), m.Dir); err == nil {
-		_, err = credentials.Ensure(layout.Root(trial), node, time.Now())
-	}
-	if err != nil {
-		return fmt.Errorf("the keys in %s cannot make a master: %w", m.keysFrom, err)
-	}
-	return durable.Remove(trial)
-}
-
 // checkMounts finds the operator's own files that the control plane needs and a blank host lacks.
 func checkMounts(plan recovery.Plan) error {
 	var missing []error
@@ -279,51 +200,4 @@ func (r *recoverer) checkHost(ctx context.Context) error {
 	// etcd's disk may have outlived the system's. What it holds is moved aside.
 	r.facts.Leftovers = slices.DeleteFunc(r.facts.Leftovers, func(path string) bool { return strings.HasPrefix(path, layout.EtcdData+"/") })
 	return r.heed(preflight.Judge(r.facts, r.want))
-}
-
-func (j *journal) describe(m material, data opened) {
-	report := &j.Report
-	report.Node, report.Address, report.Kubeconfig = j.Node.Name, j.Node.Address, layout.AdminKubeconfig
-	report.Source, report.Taken = cmp.Or(m.name, layout.EtcdData), m.taken
-	report.Objects, report.Secrets = data.contents.Objects, data.contents.Secrets
-	report.Others, report.Warnings, report.Images = others(j.Plan, j.Node.Address), j.Plan.Warnings, map[string]string{}
-	for name, image := range j.Plan.Images {
-		report.Images[string(name)] = image
-	}
-	if data.ownKeys {
-		report.Warnings = append(report.Warnings, "the encryption key in "+m.keysFrom+" has been rotated since, so this machine's own is used")
-	}
-	if count := data.contents.BehindKMS; count > 0 {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("%d objects were not decrypted, since only your KMS plug-in can do that; it must run on this machine", count))
-	}
-	if damaged := data.contents.Damaged; len(damaged) > 0 {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("%d values are not Kubernetes objects; the first is %s", len(damaged), damaged[0]))
-	}
-	if exists(ownMember) {
-		report.Aside = append(report.Aside, j.dataAside())
-	}
-	if exists(layout.EventsData + "/member") {
-		report.Aside = append(report.Aside, filepath.Join(layout.EventsData, layout.AsidePrefix+j.ID))
-	}
-	if exists(layout.State) {
-		report.Aside = append(report.Aside, j.filesAside())
-	}
-}
-
-// show says what the data will make of the cluster, before anybody is asked to agree.
-func (r *recoverer) show() {
-	report := r.journal.Report
-	source := report.Source
-	if !report.Taken.IsZero() {
-		source += ", taken at " + report.Taken.UTC().Format(time.RFC3339)
-	}
-	r.progress.Note(fmt.Sprintf("%s: revision %d, %d objects, %d Secrets decrypted", source, report.Revision, report.Objects, report.Secrets))
-	for _, name := range component.BootPath() {
-		if image := report.Images[string(name)]; image != "" {
-			r.progress.Note(fmt.Sprintf("  %-24s %s", name, image))
-		}
-	}
-	for _, warning := range report.Warnings {
-		r.progress.Note("warning: " + warning)
-	}
 }

@@ -170,6 +170,22 @@ func (m *mover) awaitKubelet(ctx context.Context) error {
 	})
 }
 
+// showAddresses does what a kubelet leaves to the cloud once its Node has any address. The cloud's controller
+// manager takes minutes to notice, and never looks at a node that it has yet to initialize.
+func (m *mover) showAddresses(ctx context.Context, node *corev1.Node) error {
+	var addresses []corev1.NodeAddress
+	for _, address := range m.settings.Addresses {
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.String()})
+	}
+	node.Status.Addresses = append(addresses, slices.DeleteFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+		return a.Type == corev1.NodeInternalIP || a.Address == m.from.String() || a.Address == m.to.String()
+	})...)
+	ctx, cancel := context.WithTimeout(ctx, questionLimit)
+	defer cancel()
+	_, err := m.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
 // replacePods comes after the Node has changed, since that is where a new pod gets its host's address from.
 func (m *mover) replacePods(ctx context.Context) error {
 	dropIn, err := os.Stat(kubelet.DropInPath)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -21,7 +20,6 @@ import (
 	"keelson.dev/keelson/internal/outbound"
 	"keelson.dev/keelson/internal/recovery"
 	"keelson.dev/keelson/internal/roster"
-	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
@@ -255,24 +253,4 @@ func (r *recoverer) verify(ctx context.Context) error {
 	// The pods' manifests may hold values from Secrets.
 	r.journal.Done, r.journal.Plan.Temporary, r.journal.Plan.Outbound = true, nil, outbound.Settings{}
 	return journalFile.Write(r.journal)
-}
-
-// others says what each machine of the plan has to do.
-func others(plan recovery.Plan, master netip.Addr) []OtherNode {
-	nodes := []OtherNode{}
-	for _, worker := range plan.Workers {
-		join := shell.Quote("bootstrap", "join", netip.AddrPortFrom(master, layout.APIPort).String())
-		nodes = append(nodes, OtherNode{Name: worker.Name, Address: worker.Address, Command: join})
-	}
-	for _, server := range plan.Former {
-		node := OtherNode{Name: server.Name, Address: server.Address, Command: "bootstrap reset"}
-		for _, role := range server.Roles {
-			node.Roles = append(node.Roles, string(role))
-		}
-		if len(server.Roles) > 0 {
-			node.Invite = shell.Quote("bootstrap", "token", "create", "--role", server.Roles[0].Word(), "--node", server.Name)
-		}
-		nodes = append(nodes, node)
-	}
-	return nodes
 }

@@ -11,11 +11,8 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/kube"
-	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/roster"
-	"keelson.dev/keelson/pkg/config"
 )
 
 const (
@@ -137,28 +134,6 @@ func (o *operation) awaitStanding(ctx context.Context, judge func(standing) (wai
 			o.result.Roles = append(o.result.Roles, string(role))
 		}
 		return judge(s)
-	})
-}
-
-// verifyJoined does not expect a ready Node where the user has yet to bring a network.
-func (o *operation) verifyJoined(ctx context.Context, info admission.Info) error {
-	if err := o.verifyNode(ctx, nil); err != nil {
-		return err
-	}
-	if o.node.IsServer() {
-		o.result.Kubeconfig = layout.AdminKubeconfig
-	}
-	return o.awaitStanding(ctx, func(s standing) (string, error) {
-		if kube.IsReady(s.node) || info.Provider == string(config.NoNetwork) {
-			return "", nil
-		}
-		waitingFor := "the Node to be ready"
-		for _, condition := range s.node.Status.Conditions {
-			if condition.Type == corev1.NodeReady {
-				waitingFor += ": " + condition.Message
-			}
-		}
-		return waitingFor, nil
 	})
 }
 

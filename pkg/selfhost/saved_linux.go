@@ -192,30 +192,37 @@ func (m material) checkCA(cluster recovery.Cluster) error {
 	return err
 }
 
-// copyTree copies a file, or the files below a directory, with their modes. It follows links.
-func copyTree(from, to string) error {
-	info, err := os.Stat(from)
+// oldEtcdCA is where the material keeps the certificate that it came with, by which a former member is known.
+const oldEtcdCA = "former-etcd-ca.crt"
+
+// etcdFingerprint returns "" if the material has no CA for etcd, which a recovery can do without.
+func (m material) etcdFingerprint() string {
+	data, _ := m.Read(render.EtcdCA.Cert())
+	certs, err := pki.ParseCerts(data)
+	if err != nil {
+		return ""
+	}
+	return pki.Fingerprint(certs[0])
+}
+
+// renewEtcdCA replaces etcd's CA in the material, and then proves that a node can be made from all of it.
+func (m material) renewEtcdCA(authority *pki.Authority, node nodestate.Node) error {
+	old, _ := m.Read(render.EtcdCA.Cert())
+	key, err := pki.EncodeKey(authority.Key)
 	if err != nil {
 		return err
 	}
-	if info.Mode().IsRegular() {
-		data, err := os.ReadFile(from)
-		if err != nil {
+	for name, data := range map[string][]byte{oldEtcdCA: old, render.EtcdCA.Key(): key, render.EtcdCA.Cert(): pki.EncodeCerts(authority.Cert)} {
+		if err := durable.WriteFile(m.Path(name), data, 0o600); err != nil {
 			return err
 		}
-		return durable.WriteFile(to, data, info.Mode().Perm())
-	} else if !info.IsDir() {
-		return nil
 	}
-	entries, err := os.ReadDir(from)
+	trial := m.Path("trial")
+	if err = credentials.InstallAuthorities(layout.Root(trial), m.Dir); err == nil {
+		_, err = credentials.Ensure(layout.Root(trial), node, time.Now())
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("the keys in %s cannot make a master: %w", m.keysFrom, err)
 	}
-	for _, entry := range entries {
-		// A link may lead nowhere.
-		if err := copyTree(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
+	return durable.Remove(trial)
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"keelson.dev/keelson/internal/baton"
@@ -105,18 +104,6 @@ func (o *operation) awaitServing(ctx context.Context, names ...component.Name) e
 		return fmt.Errorf("%w%s", err, o.evidence(ctx, names))
 	}
 	return err
-}
-
-func quoted(lines []string) string {
-	if len(lines) == 0 {
-		return ""
-	}
-	return "\n  | " + strings.Join(lines, "\n  | ")
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }
 
 // hopeOfTemporary returns why a component's temporary program will not start, or nil while it still may.

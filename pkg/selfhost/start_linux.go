@@ -3,6 +3,8 @@ package selfhost
 import (
 	"context"
 
+	"keelson.dev/keelson/internal/dnsrecords"
+	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -48,4 +50,15 @@ func Start(ctx context.Context, options Options) (Result, error) {
 		s.askForRecords()
 	}
 	return s.result, err
+}
+
+// askForRecords names the records that are made by hand. It asks no resolver, since start must work without one.
+func (s *starter) askForRecords() {
+	settings, _ := dnssettings.Of(s.assets.Config)
+	if settings.Provider != dnsrecords.Manual {
+		return
+	}
+	own, _ := kubeletAddresses(s.node, len(s.assets.Config.Network.ServiceCIDRs) > 1) // the kubelet runs with them
+	servers := append(dnssettings.DeclaredServers(s.assets.Config), own...)
+	s.progress.Note("warning: " + settings.Instructions(servers))
 }
