@@ -2,7 +2,6 @@ package convert
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,8 +13,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"keelson.dev/keelson/internal/checkpoint"
@@ -191,17 +188,9 @@ func (w *worker) report(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	annotations := map[string]any{Annotation: nil}
-	if text != "" {
-		annotations[Annotation] = text
-	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": annotations}})
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if _, err = client.Nodes().Patch(ctx, w.Node, types.MergePatchType, patch, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
+	if err = Saying(text).Apply(ctx, client.Nodes(), w.Node); apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/checkpoint"
@@ -168,7 +167,7 @@ func (e *Ejector) convert(ctx context.Context, servers bool, names ...string) er
 			err = e.awaitConversion(ctx, name)
 		}
 	}
-	if errors.As(err, &declined{}) && servers && !slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return isConverted(&n) }) && e.deleteRecord(ctx) == nil {
+	if errors.As(err, &declined{}) && servers && !anyConverted(c) && e.deleteRecord(ctx) == nil {
 		return fmt.Errorf("%w\n%w", err, errUntouched)
 	}
 	return err
@@ -191,18 +190,10 @@ func (e *Ejector) awaitConversion(ctx context.Context, name string) error {
 			fact, _, _ := strings.Cut(answer.Detail, "\n")
 			return []string{fmt.Sprintf("%s, which is %s (%s)", name, answer.Phase, fact)}, nil
 		}
-		return nil, patchNode(ctx, s, name, map[string]any{"annotations": map[string]any{convert.Annotation: convert.Converted}})
+		return nil, convert.Saying(string(convert.Converted)).Apply(ctx, s.CoreV1().Nodes(), name)
 	})
 	if err != nil && silence != nil {
 		return fmt.Errorf("%w\n  %v\n  on that node, see: journalctl -u %s", err, silence, convert.Unit)
-	}
-	return err
-}
-
-func patchNode(ctx context.Context, s kube.Server, name string, metadata map[string]any) error {
-	patch, err := json.Marshal(map[string]any{"metadata": metadata})
-	if err == nil {
-		_, err = s.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	return err
 }
@@ -239,17 +230,17 @@ func (e *Ejector) cleanNodes(ctx context.Context) error {
 func tidyNodes(ctx context.Context, s kube.Server) error {
 	nodes, err := s.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	for _, node := range nodes.Items {
-		annotations, labels := map[string]any{}, map[string]any{}
+		annotations, labels := map[string]*string{}, map[string]*string{}
 		for key := range node.Annotations {
 			if strings.HasPrefix(key, "keelson.dev/") {
 				annotations[key] = nil
 			}
 		}
 		if _, has := node.Labels[roster.ControlPlane.Label()]; !has && slices.Contains(roster.RolesOf(&node), roster.ControlPlane) {
-			labels[roster.ControlPlane.Label()] = ""
+			labels[roster.ControlPlane.Label()] = new("")
 		}
 		if err == nil && len(annotations)+len(labels) > 0 {
-			err = unlessGone(patchNode(ctx, s, node.Name, map[string]any{"annotations": annotations, "labels": labels}))
+			err = unlessGone(convert.NodePatch{Annotations: annotations, Labels: labels}.Apply(ctx, s.CoreV1().Nodes(), node.Name))
 		}
 	}
 	return err

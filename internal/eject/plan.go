@@ -103,6 +103,10 @@ func isConverted(node *corev1.Node) bool {
 	return node != nil && node.Annotations[convert.Annotation] != ""
 }
 
+func anyConverted(c status.Cluster) bool {
+	return slices.ContainsFunc(c.Nodes, func(n corev1.Node) bool { return isConverted(&n) })
+}
+
 func nodesOf(c status.Cluster, r record) []Node {
 	var servers, workers []Node
 	for _, name := range c.Names() {
@@ -129,20 +133,16 @@ func apiOf(s roster.Server) string { return netip.AddrPortFrom(s.Address, layout
 
 // prepare makes the record of a first run, or finds that there is nothing to do.
 func (e *Ejector) prepare(ctx context.Context) (done bool, _ error) {
-	stored, err := e.configMap(ctx, render.ConfigMapName)
+	cfg, err := e.storedConfig(ctx)
 	if err != nil {
 		return false, err
 	}
-	if stored == nil {
+	if cfg == nil {
 		c, err := e.objects(ctx)
 		if err == nil && c.IsKubeadms() {
 			return true, nil
 		}
 		return false, cmp.Or(err, errors.New("the cluster has no stored configuration\n  if it is Keelson's, give it one: bootstrap apply --config FILE"))
-	}
-	cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
-	if err != nil {
-		return false, fmt.Errorf("the stored configuration cannot be read: %s", err.Error())
 	}
 	var c status.Cluster
 	if err := e.api.Do(ctx, func(ctx context.Context, s kube.Server) (err error) {
@@ -173,6 +173,20 @@ func (e *Ejector) prepare(ctx context.Context) (done bool, _ error) {
 	mentions, err := e.mentions(ctx)
 	e.record.Warnings = append(e.record.Warnings, mentions...)
 	return false, err
+}
+
+// storedConfig returns nil if the cluster has none.
+func (e *Ejector) storedConfig(ctx context.Context) (*config.Cluster, error) {
+	stored, err := e.configMap(ctx, render.ConfigMapName)
+	if stored == nil || err != nil {
+		return nil, err
+	}
+	cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
+	if err != nil {
+		// Not wrapped, or it would pass for a fault in the command's own input.
+		return nil, fmt.Errorf("the stored configuration cannot be read: %s", err.Error())
+	}
+	return cfg, nil
 }
 
 func isMaster(s roster.Server) bool { return slices.Contains(s.Roles, roster.ControlPlane) }
@@ -259,7 +273,11 @@ func fits(node *corev1.Node, pods []corev1.PodSpec) error {
 
 func clusterOf(cfg *config.Cluster, c status.Cluster, r record, master convert.Preview) kubeadm.Cluster {
 	join := func(ranges []netip.Prefix) string {
-		return strings.ReplaceAll(strings.Trim(fmt.Sprint(ranges), "[]"), " ", ",")
+		texts := make([]string, len(ranges))
+		for i, prefix := range ranges {
+			texts[i] = prefix.String()
+		}
+		return strings.Join(texts, ",")
 	}
 	cluster := kubeadm.Cluster{
 		Name: cfg.Name, KubernetesVersion: cfg.KubernetesVersion, Server: r.Server, Names: master.Names, Registry: cfg.Images.Registry,

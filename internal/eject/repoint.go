@@ -14,6 +14,9 @@ import (
 	"keelson.dev/keelson/internal/kubeadm"
 )
 
+// onHostNetwork selects the pods that could reach the proxy.
+const onHostNetwork = "spec.hostNetwork=true,status.phase!=Succeeded,status.phase!=Failed"
+
 var podSpec = []string{"spec", "template", "spec"}
 
 func specOf(workload *unstructured.Unstructured) (spec corev1.PodSpec, _ error) {
@@ -70,7 +73,7 @@ func (e *Ejector) repoint(ctx context.Context) error {
 		if len(waitingFor) > 0 {
 			return waitingFor, nil
 		}
-		pods, err := s.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.hostNetwork=true,status.phase!=Succeeded,status.phase!=Failed"})
+		pods, err := s.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: onHostNetwork})
 		for _, pod := range pods.Items {
 			if kubeadm.UsesProxy(pod.Spec) {
 				waitingFor = append(waitingFor, fmt.Sprintf("pod %s/%s, which uses the proxy, to be replaced or deleted", pod.Namespace, pod.Name))

@@ -11,8 +11,6 @@ import (
 	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
-	"keelson.dev/keelson/pkg/config"
-	"keelson.dev/keelson/pkg/render"
 )
 
 // followMasters chooses another master if the one at which nodes were to reach the API has been removed.
@@ -44,13 +42,8 @@ func (r *record) followMasters(c status.Cluster) {
 // untouched reports whether every node is still Keelson's, so that the plan can be made anew. The workers begin only after the servers.
 func (e *Ejector) untouched(ctx context.Context) (bool, error) {
 	c, err := e.objects(ctx)
-	if err != nil {
+	if err != nil || anyConverted(c) {
 		return false, err
-	}
-	for i := range c.Nodes {
-		if isConverted(&c.Nodes[i]) {
-			return false, nil
-		}
 	}
 	return len(c.Servers) > 0 && !slices.ContainsFunc(c.Servers, func(s roster.Server) bool { return e.mayHaveBegun(ctx, s.Name) }), nil
 }
@@ -72,13 +65,9 @@ func (e *Ejector) refreshObjects(ctx context.Context, c status.Cluster) error {
 		slices.ContainsFunc(c.Servers, func(s roster.Server) bool { return isMaster(s) && e.mayHaveBegun(ctx, s.Name) }) {
 		return nil
 	}
-	stored, err := e.configMap(ctx, render.ConfigMapName)
-	if stored == nil || err != nil {
+	cfg, err := e.storedConfig(ctx)
+	if cfg == nil || err != nil {
 		return err
-	}
-	cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
-	if err != nil {
-		return fmt.Errorf("the stored configuration cannot be read: %s", err.Error())
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/convert"
 	"keelson.dev/keelson/internal/kube"
+	"keelson.dev/keelson/internal/kubeadm"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
@@ -67,7 +68,7 @@ func (e *Ejector) mentions(ctx context.Context) ([]string, error) {
 	var pods *corev1.PodList
 	if err := e.api.Do(ctx, func(ctx context.Context, s kube.Server) (err error) {
 		if configMaps, err = s.CoreV1().ConfigMaps("").List(ctx, metav1.ListOptions{}); err == nil {
-			pods, err = s.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.hostNetwork=true,status.phase!=Succeeded,status.phase!=Failed"})
+			pods, err = s.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: onHostNetwork})
 		}
 		return err
 	}); err != nil {
@@ -100,7 +101,7 @@ func mentionsIn(configMaps []corev1.ConfigMap, pods []corev1.Pod) (found []strin
 			texts := slices.Concat(c.Command, c.Args)
 			for _, variable := range c.Env {
 				// These two are changed for it.
-				if variable.Name != "KUBERNETES_SERVICE_HOST" && variable.Name != "KUBERNETES_SERVICE_PORT" {
+				if variable.Name != kubeadm.HostVariable && variable.Name != kubeadm.PortVariable {
 					texts = append(texts, variable.Value)
 				}
 			}

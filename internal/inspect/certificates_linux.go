@@ -82,7 +82,7 @@ func (n Node) externalCertificates(ctx context.Context, values nodestate.Node) [
 	if server == nil || !checkpoint.UsesExternalEtcd(server) {
 		return nil
 	}
-	client, _ := probe.Etcd(n.Root, component.Checkpointer).Config()
+	client, _ := n.etcdTrust()
 	endpoints := slices.DeleteFunc(checkpoint.ListOf(component.APIServer, server, "etcd-servers"), func(endpoint string) bool {
 		parsed, err := url.Parse(endpoint)
 		return err != nil || parsed.Scheme != "https"

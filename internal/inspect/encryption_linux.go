@@ -29,7 +29,6 @@ import (
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
-	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/store"
 )
@@ -99,7 +98,7 @@ func (n Node) memberIsCurrent(ctx context.Context, values nodestate.Node) error 
 	if !values.Runs(component.Etcd) {
 		return nil
 	}
-	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
+	trust, err := n.etcdTrust()
 	if err != nil {
 		return err
 	}
@@ -190,7 +189,7 @@ func (n Node) Census(ctx context.Context, values nodestate.Node, hash string) (c
 	if server == nil {
 		return census, errors.New("it has no API server")
 	}
-	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
+	trust, err := n.etcdTrust()
 	if err != nil {
 		return census, err
 	}

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -127,7 +128,7 @@ func (n Node) members(ctx context.Context, values nodestate.Node, name component
 	if !values.Runs(name) {
 		return nil, ""
 	}
-	trust, err := probe.Etcd(n.Root, component.Checkpointer).Config()
+	trust, err := n.etcdTrust()
 	if err == nil {
 		members, err = etcd.Members(ctx, fmt.Sprintf("https://127.0.0.1:%d", name.Etcd().ClientPort), trust)
 	}
@@ -135,4 +136,9 @@ func (n Node) members(ctx context.Context, values nodestate.Node, name component
 		return nil, err.Error()
 	}
 	return members, ""
+}
+
+// etcdTrust has the checkpointer's credentials.
+func (n Node) etcdTrust() (*tls.Config, error) {
+	return probe.Etcd(n.Root, component.Checkpointer).Config()
 }

@@ -17,9 +17,10 @@ const (
 	CNILeases = "/run/cni-leases"
 )
 
+// The variables that tell a pod where the API is.
 const (
-	hostVariable = "KUBERNETES_SERVICE_HOST"
-	portVariable = "KUBERNETES_SERVICE_PORT"
+	HostVariable = "KUBERNETES_SERVICE_HOST"
+	PortVariable = "KUBERNETES_SERVICE_PORT"
 )
 
 func has(container corev1.Container, variable string, values ...string) bool {
@@ -27,7 +28,7 @@ func has(container corev1.Container, variable string, values ...string) bool {
 }
 
 func usesProxy(container corev1.Container) bool {
-	return has(container, hostVariable, "127.0.0.1", "localhost") && has(container, portVariable, strconv.Itoa(layout.ProxyAPIPort))
+	return has(container, HostVariable, "127.0.0.1", "localhost") && has(container, PortVariable, strconv.Itoa(layout.ProxyAPIPort))
 }
 
 // UsesProxy reports whether a pod's variables send it to the node's proxy.
@@ -38,7 +39,7 @@ func UsesProxy(spec corev1.PodSpec) bool {
 // Uses reports whether a pod's variables send it to the server at host:port.
 func Uses(spec corev1.PodSpec, server string) bool {
 	host, port, _ := net.SplitHostPort(server)
-	return slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return has(c, hostVariable, host) && has(c, portVariable, port) })
+	return slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return has(c, HostVariable, host) && has(c, PortVariable, port) })
 }
 
 // Repoint sends a pod that UsesProxy to the server at host:port, and frees flannel of Keelson's image.
@@ -53,7 +54,7 @@ func Repoint(spec *corev1.PodSpec, server string) error {
 				continue
 			}
 			for i, variable := range container.Env {
-				if value, changes := map[string]string{hostVariable: host, portVariable: port}[variable.Name]; changes {
+				if value, changes := map[string]string{HostVariable: host, PortVariable: port}[variable.Name]; changes {
 					container.Env[i].Value = value
 				}
 			}

@@ -94,8 +94,8 @@ func (m *thisMachine) check(ctx context.Context, s Settings) error {
 			return fmt.Errorf("it stopped the checkpoint of %s", name)
 		}
 	}
-	for _, address := range s.Addresses[:min(1, len(s.Addresses))] {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(address.String(), strconv.Itoa(layout.KubeletPort)))
+	if len(s.Addresses) > 0 {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(s.Addresses[0].String(), strconv.Itoa(layout.KubeletPort)))
 		if err != nil {
 			return fmt.Errorf("the API server could not reach it: %w", err)
 		}
