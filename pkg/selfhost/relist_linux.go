@@ -15,8 +15,10 @@ import (
 func (m *mover) relist(ctx context.Context, from netip.Addr) error {
 	return m.runSteps(ctx, []step{
 		{"Check the addresses", func(context.Context) (err error) {
-			if err := m.readClaim(); err != nil || !m.claimed {
-				return errors.Join(err, errors.New("this machine is not a node\n  run this on a master"))
+			if err := m.readClaim(); err != nil {
+				return err
+			} else if !m.claimed {
+				return errors.New("this machine is not a node\n  run this on a master")
 			}
 			m.result.Node, m.result.Address = m.node.Name, m.node.Address
 			if m.endpoints, err = nodestate.EndpointsFile(root).Read(); err != nil {
