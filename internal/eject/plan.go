@@ -214,7 +214,7 @@ func refuse(c status.Cluster) error {
 		}
 	}
 	if !slices.ContainsFunc(c.Servers, isMaster) {
-		return errors.New("cannot eject: the list of servers has no master\n  see: bootstrap status")
+		return errors.New("cannot eject: the list of servers has no master\n  see what is wrong: bootstrap status")
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/internal/version"
 )
@@ -98,7 +99,7 @@ func (n Node) shadows() []Hazard {
 		if file != (store.Store{Root: n.Root}).ManifestPath(store.Key{Namespace: pod.Namespace, Name: pod.Name}, true) {
 			hazards = append(hazards, Hazard{
 				Message: fmt.Sprintf("%s is a stray copy of the checkpoint %s, and the kubelet may run it instead", file, pod.Name),
-				Remedy:  "rm '" + strings.ReplaceAll(file, "'", `'\''`) + "'",
+				Remedy:  shell.Quote("rm", file),
 			})
 		}
 	}

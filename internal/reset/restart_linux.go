@@ -26,7 +26,7 @@ func Restart(ctx context.Context, options Options) (Report, error) {
 	r := newRun(options)
 	node, err := nodestate.NodeFile("").Read()
 	if errors.Is(err, fs.ErrNotExist) {
-		return r.Report, errors.New("this machine is not a node of a Keelson cluster\n  run this command on the node whose containers are to restart")
+		return r.Report, errors.New("this machine is not a Keelson node\n  run this command on the node whose containers are to restart")
 	} else if err != nil {
 		return r.Report, err
 	}

@@ -72,7 +72,7 @@ func copyMember(ctx context.Context, from, to string) error {
 			return context.Cause(ctx)
 		}
 	}
-	return fmt.Errorf("the member in %s keeps taking writes, so it has a quorum and needs no recovery\n  see what is wrong with: bootstrap status", from)
+	return fmt.Errorf("the member in %s keeps taking writes, so it has a quorum and needs no recovery\n  see what is wrong: bootstrap status", from)
 }
 
 func copyFiles(from, to string, databaseSize int64) error {

@@ -121,7 +121,7 @@ func (s *starter) placeManifestDir() error {
 	}
 	_ = os.Remove(filepath.Join(layout.Manifests, layout.PackageMarker))
 	if entries, _ := os.ReadDir(layout.Manifests); len(entries) > 0 {
-		return fmt.Errorf("cannot move the static pods to %s, because %s already holds some", target, layout.Manifests)
+		return fmt.Errorf("cannot move the static pods to %s, because %s already holds some\n  move those out of it, or leave out --pod-manifest-path", target, layout.Manifests)
 	}
 	if err := durable.Remove(layout.Manifests); err != nil {
 		return err

@@ -113,7 +113,7 @@ func (s *starter) newFounder(cluster string) error {
 		return err
 	}
 	if listed && declared.Role != config.RoleControlPlane {
-		return &InputError{fmt.Errorf("this machine is node %s, whose role is %s, and a cluster starts on a control-plane node", declared.Name, declared.Role)}
+		return &InputError{fmt.Errorf("this machine is node %s, whose role is %s, and a cluster starts on a control-plane node\n  run start on such a node, and then join this one", declared.Name, declared.Role)}
 	}
 	declared.Interface = cmp.Or(declared.Interface, cfg.Network.Interface)
 	if err := s.newNode(cluster, s.Node, declared, cfg.Network.ServiceCIDRs[0], netip.Addr{}); err != nil {
@@ -144,7 +144,7 @@ func (o *operation) newNode(cluster string, options NodeOptions, declared config
 		return err
 	}
 	if choice.Address.Is6() != services.Addr().Is6() {
-		return &InputError{fmt.Errorf("the address %s is not of the family of the first Service range, %s", choice.Address, services)}
+		return &InputError{fmt.Errorf("the address %s is not of the family of the first Service range, %s\n  choose one of that family with --address", choice.Address, services)}
 	}
 	o.node = nodestate.Node{
 		Cluster: cluster, Name: declared.Name, Address: choice.Address, OtherAddresses: choice.Others,

@@ -100,7 +100,7 @@ func (j *joiner) find(ctx context.Context) (err error) {
 	}
 	_, err = os.Stat(credentials.KubeletClient)
 	if j.claimed && errors.Is(err, os.ErrPermission) {
-		return errors.New("only root can use this node's certificate\n  run the command again with sudo")
+		return errors.New("only root can use this node's certificate\n  run it again with sudo")
 	}
 	admitted := j.claimed && err == nil
 	j.search.Waiting = j.progress.Detail

@@ -17,7 +17,7 @@ func lockMachine(dryRun bool) (unlock func(), err error) {
 		return nil, err
 	}
 	if unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, errors.Join(errors.New("another bootstrap start, join, recover, images load or node readdress is running on this machine"), dir.Close())
+		return nil, errors.Join(errors.New("another bootstrap start, join, recover, images load or node readdress is running on this machine\n  let it finish, and run the same command again"), dir.Close())
 	}
 	return func() { _ = dir.Close() }, nil
 }

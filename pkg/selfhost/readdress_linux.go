@@ -72,11 +72,11 @@ func (m *mover) check(context.Context) (err error) {
 	}
 	switch {
 	case !m.claimed:
-		return errors.New("this machine is not a node\n  run readdress on the node whose address has changed")
+		return errors.New("this machine is not a Keelson node\n  run readdress on the node whose address has changed")
 	case !handedOver(component.Proxy) || len(m.node.Components) == 0 && !m.finished():
 		return errors.New("this machine's start or join never finished\n  finish it at the old address, or begin afresh: bootstrap reset")
 	case m.to.Is6() != m.node.Address.Is6():
-		return &InputError{fmt.Errorf("the address %s is not of the family of the node's address, %s", m.to, m.node.Address)}
+		return &InputError{fmt.Errorf("the address %s is not of the family of the node's address, %s\n  choose one of that family; this lists them: ip -brief address", m.to, m.node.Address)}
 	}
 	choice, err := host.ChooseAddress(m.to, "", m.to.Is6())
 	if err != nil {

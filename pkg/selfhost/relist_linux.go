@@ -18,7 +18,7 @@ func (m *mover) relist(ctx context.Context, from netip.Addr) error {
 			if err := m.readClaim(); err != nil {
 				return err
 			} else if !m.claimed {
-				return errors.New("this machine is not a node\n  run this on a master")
+				return errors.New("this machine is not a Keelson node\n  run this on a master")
 			}
 			m.result.Node, m.result.Address = m.node.Name, m.node.Address
 			if m.endpoints, err = nodestate.EndpointsFile(root).Read(); err != nil {
@@ -26,9 +26,9 @@ func (m *mover) relist(ctx context.Context, from netip.Addr) error {
 			}
 			switch others := m.endpoints.Others(m.node); {
 			case m.to == m.node.Address || slices.Contains(others, from) && slices.Contains(others, m.to):
-				return fmt.Errorf("%s is the address of another server already", m.to)
+				return fmt.Errorf("%s is the address of another server already\n  give --address the one to which the server at %s has moved", m.to, from)
 			case !slices.Contains(others, from) && !slices.Contains(others, m.to):
-				return fmt.Errorf("%s is not among the other servers that this node knows: %v", from, others)
+				return fmt.Errorf("%s is not among the other servers that this node knows: %v\n  give --from one of those", from, others)
 			}
 			return nil
 		}},
