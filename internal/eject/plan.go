@@ -183,7 +183,6 @@ func (e *Ejector) storedConfig(ctx context.Context) (*config.Cluster, error) {
 	}
 	cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
 	if err != nil {
-		// Not wrapped, or it would pass for a fault in the command's own input.
 		return nil, fmt.Errorf("the stored configuration cannot be read: %s", err.Error())
 	}
 	return cfg, nil
