@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	clientcmd "k8s.io/client-go/tools/clientcmd/api/v1"
 
+	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/durable"
@@ -18,6 +19,7 @@ import (
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/yamltext"
 	"keelson.dev/keelson/pkg/pki"
 )
 
@@ -43,7 +45,7 @@ func writeKubeconfigs(root layout.Root, node nodestate.Node, order Order, now ti
 		return durable.WriteFile(root.Path(file), data, 0o600)
 	}
 	rotating := clientcmd.AuthInfo{ClientCertificate: credentials.KubeletClient, ClientKey: credentials.KubeletClient}
-	if err := write(layout.KubeletKubeconfig, own, "system:node:"+node.Name, rotating); err != nil || !node.IsServer() {
+	if err := write(layout.KubeletKubeconfig, own, admission.NodeUserPrefix+node.Name, rotating); err != nil || !node.IsServer() {
 		return err
 	}
 	key, err := os.ReadFile(root.Path(layout.PKI, "ca.key"))
@@ -116,8 +118,6 @@ func writeKubelet(root layout.Root, runtimeEndpoint string) error {
 	return durable.Remove(root.Path(kubelet.DropInPath))
 }
 
-const leases = layout.Run + "/ipam"
-
 // moveBridge takes the bridge's configuration, and the running pods' leases, out of Keelson's places.
 // The network keeps its name, by which the plug-ins find those pods' leases and port mappings.
 func moveBridge(root layout.Root) error {
@@ -128,10 +128,10 @@ func moveBridge(root layout.Root) error {
 		return err
 	}
 	if _, err := os.Stat(root.Path(kubeadm.CNIConfig)); err != nil {
-		if err := moveLeases(root.Path(leases), root.Path(kubeadm.CNILeases)); err != nil {
+		if err := moveLeases(root.Path(layout.PodLeases), root.Path(kubeadm.CNILeases)); err != nil {
 			return err
 		}
-		if err := durable.WriteFile(root.Path(kubeadm.CNIConfig), bytes.ReplaceAll(config, []byte(leases), []byte(kubeadm.CNILeases)), 0o644); err != nil {
+		if err := durable.WriteFile(root.Path(kubeadm.CNIConfig), bytes.ReplaceAll(config, []byte(layout.PodLeases), []byte(kubeadm.CNILeases)), 0o644); err != nil {
 			return err
 		}
 	}
@@ -151,4 +151,23 @@ func moveLeases(from, to string) error {
 		return &os.LinkError{Op: "exchange", Old: from, New: to, Err: err}
 	}
 	return nil
+}
+
+func writeStatic(root layout.Root, name component.Name, s kubeadm.Static) error {
+	for _, volume := range s.Volumes {
+		// Files keep the modes that the pod asked for, so it is the top directory that keeps the host's users out.
+		if err := errors.Join(durable.MkdirAll(root.Path(kubeadm.PodFiles), 0o700), durable.MkdirAll(root.Path(volume.Dir), 0o755)); err != nil {
+			return err
+		}
+		for _, file := range volume.Files {
+			if err := durable.WriteFileAs(root.Path(volume.Dir, file.Path), file.Data, file.Mode, durable.Owner{UID: file.UID, GID: file.GID}); err != nil {
+				return err
+			}
+		}
+	}
+	manifest, err := yamltext.Marshal(s.Pod)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(root.Path(kubeadm.ManifestPath(name)), manifest, 0o600)
 }

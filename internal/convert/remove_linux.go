@@ -2,7 +2,6 @@ package convert
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,8 +13,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"keelson.dev/keelson/internal/checkpoint"
@@ -35,8 +32,8 @@ import (
 // own lists what goes from Keelson's directory. Anything else there, such as a snapshot or data that was moved aside, is the operator's.
 var own = []string{
 	layout.State, layout.Records, layout.BatonDir(""), collect.Dir,
-	layout.Lib + "/trial-images", layout.Lib + "/unsynced", layout.Lib + "/delivery", layout.Lib + "/downloads",
-	layout.Lib + "/sandbox-image.json", layout.Lib + "/sandbox-image.json.spare",
+	layout.Lib + "/trial-images", layout.Unsynced, layout.Lib + "/delivery", layout.Downloads,
+	layout.SandboxImage, layout.SandboxImage + ".spare",
 }
 
 // strangers returns what stays in Keelson's directory.
@@ -191,17 +188,9 @@ func (w *worker) report(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	annotations := map[string]any{Annotation: nil}
-	if text != "" {
-		annotations[Annotation] = text
-	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": annotations}})
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	if _, err = client.Nodes().Patch(ctx, w.Node, types.MergePatchType, patch, metav1.PatchOptions{}); apierrors.IsNotFound(err) {
+	if err = Saying(text).Apply(ctx, client.Nodes(), w.Node); apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err

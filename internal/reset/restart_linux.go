@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
+	"keelson.dev/keelson/internal/wake"
 )
 
 type services interface {
@@ -25,7 +26,7 @@ func Restart(ctx context.Context, options Options) (Report, error) {
 	r := newRun(options)
 	node, err := nodestate.NodeFile("").Read()
 	if errors.Is(err, fs.ErrNotExist) {
-		return r.Report, errors.New("this machine is not a node of a Keelson cluster\n  run this command on the node whose containers are to restart")
+		return r.Report, errors.New("this machine is not a Keelson node\n  run this command on the node whose containers are to restart")
 	} else if err != nil {
 		return r.Report, err
 	}
@@ -107,7 +108,7 @@ func awaitStaticPods(ctx context.Context, root layout.Root, runtime podRuntime, 
 				return nil
 			}
 		}
-		if !pause(ctx, 200*time.Millisecond) {
+		if !wake.Pause(ctx, 200*time.Millisecond) {
 			return fmt.Errorf("gave up waiting for %s: %w\n  the kubelet goes on trying; see why: journalctl -u kubelet -n 30", waiting, ctx.Err())
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,7 +12,6 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/credentials"
-	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/layout"
 )
 
@@ -43,28 +41,6 @@ func (j *joiner) admit(ctx context.Context) error {
 		j.touched = unmake(made) != nil
 	}
 	j.answer = &answer
-	return err
-}
-
-// absent returns a file and the directories above it, innermost first, as far as they do not exist.
-func absent(file string) (paths []string) {
-	for ; ; file = path.Dir(file) {
-		if _, err := os.Lstat(file); !errors.Is(err, os.ErrNotExist) {
-			return paths
-		}
-		paths = append(paths, file)
-	}
-}
-
-// unmake removes what absent listed. A directory that has gained other files stays.
-func unmake(paths []string) error {
-	if len(paths) == 0 {
-		return nil
-	}
-	err := durable.Remove(paths[0])
-	for _, dir := range paths[1:] {
-		_ = os.Remove(dir)
-	}
 	return err
 }
 

@@ -113,7 +113,7 @@ func (s *starter) newFounder(cluster string) error {
 		return err
 	}
 	if listed && declared.Role != config.RoleControlPlane {
-		return &InputError{fmt.Errorf("this machine is node %s, whose role is %s, and a cluster starts on a control-plane node", declared.Name, declared.Role)}
+		return &InputError{fmt.Errorf("this machine is node %s, whose role is %s, and a cluster starts on a control-plane node\n  run start on such a node, and then join this one", declared.Name, declared.Role)}
 	}
 	declared.Interface = cmp.Or(declared.Interface, cfg.Network.Interface)
 	if err := s.newNode(cluster, s.Node, declared, cfg.Network.ServiceCIDRs[0], netip.Addr{}); err != nil {
@@ -144,7 +144,7 @@ func (o *operation) newNode(cluster string, options NodeOptions, declared config
 		return err
 	}
 	if choice.Address.Is6() != services.Addr().Is6() {
-		return &InputError{fmt.Errorf("the address %s is not of the family of the first Service range, %s", choice.Address, services)}
+		return &InputError{fmt.Errorf("the address %s is not of the family of the first Service range, %s\n  choose one of that family with --address", choice.Address, services)}
 	}
 	o.node = nodestate.Node{
 		Cluster: cluster, Name: declared.Name, Address: choice.Address, OtherAddresses: choice.Others,
@@ -157,10 +157,8 @@ func (o *operation) newNode(cluster string, options NodeOptions, declared config
 // declaration returns this machine's entry among the configuration's nodes, or one with only a name.
 func declaration(name string, nodes []config.Node) (declared config.Node, listed bool, err error) {
 	for _, declared := range nodes {
-		if name == "" && declared.Address.IsValid() {
-			if _, err := host.ChooseAddress(declared.Address, "", declared.Address.Is6()); err == nil {
-				name = declared.Name
-			}
+		if name == "" && isLocal(declared.Address) {
+			name = declared.Name
 		}
 	}
 	if name == "" {
@@ -206,4 +204,13 @@ func (o *operation) confirmNode(options NodeOptions, nodes []config.Node) error 
 	o.node.Zone = cmp.Or(options.Zone, o.node.Zone)
 	o.progress.Note(fmt.Sprintf("node %s, using %s, as in the earlier run", o.node.Name, o.node.Address))
 	return nil
+}
+
+// isLocal reports whether other machines can reach this one at the address.
+func isLocal(address netip.Addr) bool {
+	if !address.IsValid() {
+		return false
+	}
+	_, err := host.ChooseAddress(address, "", address.Is6())
+	return err == nil
 }

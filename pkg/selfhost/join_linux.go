@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/internal/discovery"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/entrance"
-	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
@@ -164,12 +163,7 @@ func (j *joiner) registerAgain(ctx context.Context) error {
 			return err
 		}
 	}
-	systemd, err := host.ConnectSystemd(ctx)
-	if err != nil {
-		return err
-	}
-	defer systemd.Close()
-	return systemd.Restart(ctx, host.KubeletUnit)
+	return restartKubelet(ctx)
 }
 
 // standingIn returns the components for which this process stands in, until the node has its own.
@@ -184,7 +178,7 @@ func (j *joiner) leaveStandIn(ctx context.Context) error {
 	}
 	j.dismiss()
 	j.standIns.Wait()
-	return durable.Remove(downloads)
+	return durable.Remove(layout.Downloads)
 }
 
 var errNoToken = errors.New("this machine has not been admitted to a cluster, so it needs --token\n  on a master, get the whole command: bootstrap token create")

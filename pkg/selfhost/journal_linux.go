@@ -3,7 +3,6 @@ package selfhost
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -19,7 +18,6 @@ const (
 	journalFile = nodestate.File[journal](recoveryDir + "/journal.json")
 	// stagePrefix begins the name of a directory beside etcd's data, which may be on a disk of its own.
 	stagePrefix = ".recovery-"
-	asidePrefix = "before-recovery-"
 )
 
 // journal is the one thing that a recovery cannot ask the machine: whether the data there is the old or the restored.
@@ -54,8 +52,8 @@ func (j journal) dataDir() string  { return filepath.Join(j.stage(), "data") }
 func (j journal) member() string   { return filepath.Join(j.dataDir(), "member") }
 
 // dataAside and filesAside are each on the file system of what they hold.
-func (j journal) dataAside() string  { return filepath.Join(layout.EtcdData, asidePrefix+j.ID) }
-func (j journal) filesAside() string { return filepath.Join(layout.Lib, asidePrefix+j.ID) }
+func (j journal) dataAside() string  { return filepath.Join(layout.EtcdData, layout.AsidePrefix+j.ID) }
+func (j journal) filesAside() string { return filepath.Join(layout.Lib, layout.AsidePrefix+j.ID) }
 
 // isPlaced also knows of a run that ended between the move and its record.
 func (j journal) isPlaced() bool { return j.Placed || exists(j.dataDir()) && !exists(j.member()) }
@@ -73,11 +71,6 @@ func (j journal) chosen(asked request, again bool) string {
 		return ""
 	}
 	return j.Report.Source
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // sweep removes what every recovery but the journal's has prepared, and all of it once that is done.

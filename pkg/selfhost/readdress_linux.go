@@ -72,11 +72,11 @@ func (m *mover) check(context.Context) (err error) {
 	}
 	switch {
 	case !m.claimed:
-		return errors.New("this machine is not a node\n  run readdress on the node whose address has changed")
+		return errors.New("this machine is not a Keelson node\n  run readdress on the node whose address has changed")
 	case !handedOver(component.Proxy) || len(m.node.Components) == 0 && !m.finished():
 		return errors.New("this machine's start or join never finished\n  finish it at the old address, or begin afresh: bootstrap reset")
 	case m.to.Is6() != m.node.Address.Is6():
-		return &InputError{fmt.Errorf("the address %s is not of the family of the node's address, %s", m.to, m.node.Address)}
+		return &InputError{fmt.Errorf("the address %s is not of the family of the node's address, %s\n  choose one of that family; this lists them: ip -brief address", m.to, m.node.Address)}
 	}
 	choice, err := host.ChooseAddress(m.to, "", m.to.Is6())
 	if err != nil {
@@ -168,6 +168,22 @@ func (m *mover) awaitKubelet(ctx context.Context) error {
 		}
 		return "", nil
 	})
+}
+
+// showAddresses does what a kubelet leaves to the cloud once its Node has any address. The cloud's controller
+// manager takes minutes to notice, and never looks at a node that it has yet to initialize.
+func (m *mover) showAddresses(ctx context.Context, node *corev1.Node) error {
+	var addresses []corev1.NodeAddress
+	for _, address := range m.settings.Addresses {
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.String()})
+	}
+	node.Status.Addresses = append(addresses, slices.DeleteFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+		return a.Type == corev1.NodeInternalIP || a.Address == m.from.String() || a.Address == m.to.String()
+	})...)
+	ctx, cancel := context.WithTimeout(ctx, questionLimit)
+	defer cancel()
+	_, err := m.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+	return err
 }
 
 // replacePods comes after the Node has changed, since that is where a new pod gets its host's address from.

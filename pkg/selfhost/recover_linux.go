@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/netip"
-	"os"
 	"slices"
 	"strings"
 
@@ -22,7 +20,6 @@ import (
 	"keelson.dev/keelson/internal/outbound"
 	"keelson.dev/keelson/internal/recovery"
 	"keelson.dev/keelson/internal/roster"
-	"keelson.dev/keelson/internal/shell"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
@@ -55,9 +52,7 @@ func Recover(ctx context.Context, options RecoverOptions) (_ Recovered, err erro
 	made := slices.Concat(absent(recoveryDir), absent(layout.EtcdData))
 	defer func() {
 		err = errors.Join(err, sweep())
-		for _, dir := range made {
-			_ = os.Remove(dir) // only if it is empty
-		}
+		removeEmpty(made)
 	}()
 	o.consent = func() error {
 		if options.Confirm == nil || r.journal.isPlaced() {
@@ -241,11 +236,8 @@ func (r *recoverer) verify(ctx context.Context) error {
 		if own := roster.Find(s.servers, r.node.Name); own == nil || own.Member == nil || !own.Member.Voter {
 			return "keelson-controller to list the node's etcd member" + askMaster, nil
 		}
-		published, err := r.configMap(ctx, admission.InfoName)
-		if err == nil {
-			info, err = admission.DecodeInfo(published)
-		}
-		if err != nil || r.journal.Plan.Keelson != "" && info.Keelson == r.journal.Plan.Keelson && !r.journal.Done {
+		var err error
+		if info, err = r.published(ctx); err != nil || r.journal.Plan.Keelson != "" && info.Keelson == r.journal.Plan.Keelson && !r.journal.Done {
 			return "keelson-controller to publish what nodes need to join" + askMaster, nil
 		}
 		return "", nil
@@ -261,24 +253,4 @@ func (r *recoverer) verify(ctx context.Context) error {
 	// The pods' manifests may hold values from Secrets.
 	r.journal.Done, r.journal.Plan.Temporary, r.journal.Plan.Outbound = true, nil, outbound.Settings{}
 	return journalFile.Write(r.journal)
-}
-
-// others says what each machine of the plan has to do.
-func others(plan recovery.Plan, master netip.Addr) []OtherNode {
-	nodes := []OtherNode{}
-	for _, worker := range plan.Workers {
-		join := shell.Quote("bootstrap", "join", netip.AddrPortFrom(master, layout.APIPort).String())
-		nodes = append(nodes, OtherNode{Name: worker.Name, Address: worker.Address, Command: join})
-	}
-	for _, server := range plan.Former {
-		node := OtherNode{Name: server.Name, Address: server.Address, Command: "bootstrap reset"}
-		for _, role := range server.Roles {
-			node.Roles = append(node.Roles, string(role))
-		}
-		if len(server.Roles) > 0 {
-			node.Invite = shell.Quote("bootstrap", "token", "create", "--role", server.Roles[0].Word(), "--node", server.Name)
-		}
-		nodes = append(nodes, node)
-	}
-	return nodes
 }
