@@ -148,7 +148,7 @@ func (c *Client) followAlso(ctx context.Context, components []string, holdUp fun
 				return nil
 			}
 			if rollout.Problem != nil && ctx.Err() == nil {
-				waitingFor, _, _ = strings.Cut(rollout.Problem.String(), "\n")
+				waitingFor = rollout.Problem.Headline()
 				c.progress.Detail(waitingFor)
 				waitingFor = strings.Join(append([]string{waitingFor}, heldUp(cluster, components)...), "\n  ")
 			}

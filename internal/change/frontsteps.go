@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -119,7 +118,7 @@ func (c *Client) awaitRecords(ctx context.Context, f *front) error {
 }
 
 func awaitsRecords(report dnsrecords.Report, name string) string {
-	if slices.ContainsFunc(report.Names, func(kept dnsrecords.Kept) bool { return kept.Name == name && len(kept.Records) > 0 }) {
+	if report.HasRecords(name) {
 		return ""
 	}
 	return strings.Join(append([]string{"keelson-controller to make the DNS records of " + name}, report.Troubles...), ": ")

@@ -89,9 +89,7 @@ func (p *Plan) planMove(cluster status.Cluster, running *config.Cluster) {
 
 // isDown does not go by one slow answer alone. The controller judges each step again before it takes it.
 func isDown(cluster status.Cluster, name string) bool {
-	node := cluster.Node(name)
-	silent := slices.ContainsFunc(cluster.Members(), func(m etcd.Member) bool { return m.Name == name && !m.Healthy })
-	return cluster.Answers[name].Err != nil && (node == nil || !kube.IsReady(node) || silent)
+	return cluster.Answers[name].Err != nil && (!kube.IsReady(cluster.Node(name)) || cluster.MemberIsSilent(name))
 }
 
 func (p *Plan) refuse(format string, args ...any) {

@@ -105,8 +105,7 @@ func (c *Client) awaitMembers(ctx context.Context, shape roster.Shape, later []s
 			return Failure{*problem}
 		}
 		waitingFor, remedy = problem.String(), problem.Remedy
-		first, _, _ := strings.Cut(waitingFor, "\n")
-		c.progress.Detail(first)
+		c.progress.Detail(problem.Headline())
 	}
 	return fmt.Errorf("gave up waiting for etcd's members, whose move goes on: %w\n  %s\n  to wait again, run the same command", ctx.Err(), waitingFor)
 }

@@ -3,6 +3,7 @@ package dnsrecords
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // The providers.
@@ -56,6 +57,11 @@ type Report struct {
 	Names []Kept `json:"names"`
 	// Troubles is empty when all is well.
 	Troubles []string `json:"troubles,omitempty"`
+}
+
+// HasRecords reports whether the cluster's records of a name have been made.
+func (r Report) HasRecords(name string) bool {
+	return slices.ContainsFunc(r.Names, func(kept Kept) bool { return kept.Name == name && len(kept.Records) > 0 })
 }
 
 // Kept is a name, with the cluster's records as they were last seen.

@@ -27,7 +27,7 @@ func ConfigFrom(rules *clientcmd.ClientConfigLoadingRules) (*rest.Config, error)
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	return tune(config), nil
+	return Tuned(config), nil
 }
 
 // InCluster returns the configuration of the pod's service account.
@@ -36,10 +36,11 @@ func InCluster() (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tune(config), nil
+	return Tuned(config), nil
 }
 
-func tune(config *rest.Config) *rest.Config {
+// Tuned gives credentials the settings that every client of the API has. It changes config.
+func Tuned(config *rest.Config) *rest.Config {
 	// Cluster traffic ignores HTTPS_PROXY. A proxy that the kubeconfig itself names still counts.
 	if config.Proxy == nil {
 		config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }

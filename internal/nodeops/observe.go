@@ -177,7 +177,7 @@ func (o *Operator) await(ctx context.Context, name string, unmet func(status.Clu
 				since = time.Now()
 			}
 			last = *problem
-			o.progress.Detail(headline(last))
+			o.progress.Detail(last.Headline())
 			if last.Remedy != "" && time.Since(since) >= o.patience {
 				return errors.New(last.String())
 			}
@@ -186,9 +186,4 @@ func (o *Operator) await(ctx context.Context, name string, unmet func(status.Clu
 			return fmt.Errorf("gave up waiting: %s", last)
 		}
 	}
-}
-
-func headline(p status.Problem) string {
-	line, _, _ := strings.Cut(p.String(), "\n")
-	return line
 }

@@ -68,7 +68,7 @@ func canPromote(c status.Cluster, name string, role roster.Role) error {
 }
 
 func noteEvenVoters(p *Plan, c status.Cluster) {
-	if voters := len(slices.DeleteFunc(c.Members(), func(m etcd.Member) bool { return m.Learner })); voters > 0 && voters%2 == 0 {
+	if voters := len(c.Voters()); voters > 0 && voters%2 == 0 {
 		p.note("etcd has %d voters, which tolerate no more failures than %d would", voters, voters-1)
 	}
 }

@@ -82,12 +82,9 @@ func (c *Cluster) masters(ctx context.Context) (names []string, pods []corev1.Po
 	}
 	for _, node := range nodes.Items {
 		// A master with no pod network is not ready, and can still be asked. One whose kubelet is silent cannot.
-		silent := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
-		})
 		switch {
 		case !slices.Contains(roster.RolesOf(&node), roster.ControlPlane):
-		case silent:
+		case kube.IsSilent(&node):
 			c.progress.Note(node.Name + " is down, and is left out")
 		default:
 			names = append(names, node.Name)

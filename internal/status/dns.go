@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/dnsrecords"
 	"keelson.dev/keelson/internal/roster"
 )
@@ -46,11 +45,9 @@ func (c Cluster) DNSWarnings() []Problem {
 			warnings = append(warnings, Problem{Component: dnsComponent, Message: trouble})
 		}
 	}
-	isMade := func(kept dnsrecords.Kept) bool { return kept.Name == settings.Name && len(kept.Records) > 0 }
-	if len(warnings) == 0 && (report == nil || !slices.ContainsFunc(report.Names, isMade)) {
+	if len(warnings) == 0 && (report == nil || !report.HasRecords(settings.Name)) {
 		warnings = append(warnings, Problem{
-			Component: dnsComponent, Message: "the controller has yet to make the records of " + settings.Name,
-			Remedy: fmt.Sprintf("%s logs -l %s=%s", kubectl, component.Label, component.Controller),
+			Component: dnsComponent, Message: "the controller has yet to make the records of " + settings.Name, Remedy: controllerLog,
 		})
 	}
 	return warnings

@@ -24,7 +24,7 @@ var ejecting = Problem{
 // ejected does the same afterwards.
 var ejected = Problem{
 	Message: "this cluster runs from kubeadm's static pods, as after bootstrap eject, and is not Keelson's to judge",
-	Remedy:  "kubectl -n " + component.Namespace + " get pods",
+	Remedy:  kubectl + " get pods",
 }
 
 // IsKubeadms reports whether static pods in kubeadm's layout run the cluster, and Keelson has neither settings nor DaemonSets there.

@@ -46,6 +46,14 @@ func (c Cluster) membersOf(of component.Name) []etcd.Member {
 	return best
 }
 
+// Voters returns those of the Members that are no learners.
+func (c Cluster) Voters() []etcd.Member { return votersAmong(c.Members()) }
+
+// MemberIsSilent reports whether etcd lists a member of the node that is not healthy.
+func (c Cluster) MemberIsSilent(node string) bool {
+	return slices.ContainsFunc(c.Members(), func(m etcd.Member) bool { return m.Name == node && !m.Healthy })
+}
+
 func (c Cluster) isLearner(node string) bool {
 	server := roster.Find(c.Servers, node)
 	return server != nil && server.Member != nil && !server.Member.Voter

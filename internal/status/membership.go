@@ -152,8 +152,7 @@ func (c Cluster) silence(name string, err error) (_ Problem, isDown bool) {
 		return lockout.Problem(name), false
 	}
 	node := c.Node(name)
-	memberIsSilent := slices.ContainsFunc(c.Members(), func(m etcd.Member) bool { return m.Name == name && !m.Healthy })
-	isDown = memberIsSilent || node != nil && !kube.IsReady(node)
+	isDown = c.MemberIsSilent(name) || node != nil && !kube.IsReady(node)
 	if !isDown || len(c.Names()) == 1 || membership.CanLeave(c.Membership(), name) != nil {
 		return Problem{
 			Node: name, Message: fmt.Sprintf("its state is unknown: %v; on the node itself, ask without the API", err), Remedy: "bootstrap status --local",

@@ -3,7 +3,6 @@ package status
 import (
 	"fmt"
 
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/roster"
 )
 
@@ -14,6 +13,6 @@ func (c Cluster) rivalWarnings() []Problem {
 	return []Problem{{
 		Message: fmt.Sprintf("the cluster from before the recovery was found in use at %s, with writes that this one lacks, and is left running; "+
 			"reset the servers of the one that you do not want, and then end this warning", c.Recovery.Rival),
-		Remedy: fmt.Sprintf("kubectl -n %s annotate configmap %s %s-", component.Namespace, roster.ConfigMapName, roster.RecoveryAnnotation),
+		Remedy: fmt.Sprintf("%s annotate configmap %s %s-", kubectl, roster.ConfigMapName, roster.RecoveryAnnotation),
 	}}
 }

@@ -18,7 +18,10 @@ import (
 // Reapply restores whatever of the stored configuration is missing from the cluster.
 const Reapply = "bootstrap config get | bootstrap apply --config -"
 
-const kubectl = "kubectl -n " + component.Namespace
+const (
+	kubectl       = "kubectl -n " + component.Namespace
+	controllerLog = kubectl + " logs -l " + component.Label + "=" + string(component.Controller)
+)
 
 // wayBack returns the command that takes a component back to its proven revision.
 func (c Cluster) wayBack(state inspect.Component) string {

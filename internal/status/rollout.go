@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/roster"
 )
 
@@ -49,10 +50,7 @@ func (c Cluster) Rollout(components []string, stuck map[string]string) Rollout {
 
 // IsOff reports whether a node is silent, both to the cluster and to the one who asks.
 func (c Cluster) IsOff(name string) bool {
-	node := c.Node(name)
-	return node != nil && c.Answers[name].Err != nil && slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionUnknown
-	})
+	return kube.IsSilent(c.Node(name)) && c.Answers[name].Err != nil
 }
 
 func waiting(format string, args ...any) Rollout {

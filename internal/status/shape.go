@@ -28,7 +28,7 @@ func (c Cluster) shapeWarnings() []Problem {
 		}
 	}
 	names := map[string][]string{}
-	for _, voter := range votersAmong(c.Members()) {
+	for _, voter := range c.Voters() {
 		var zone string
 		if node := c.Node(voter.Name); node != nil {
 			zone = node.Labels[corev1.LabelTopologyZone]

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/snapshotplan"
 )
@@ -83,7 +82,7 @@ func (s *Status) addSnapshots(c Cluster) {
 		if record.Destination != known.Settings.Destination {
 			record = snapshotplan.Record{}
 		}
-		warning := Problem{Node: writer, Component: snapshotsComponent, Remedy: fmt.Sprintf("%s logs -l %s=%s", kubectl, component.Label, component.Controller)}
+		warning := Problem{Node: writer, Component: snapshotsComponent, Remedy: controllerLog}
 		switch failure := record.Failure; {
 		case failure != nil:
 			s.Snapshots.Failures = append(s.Snapshots.Failures, *failure)

@@ -119,3 +119,9 @@ func (p Problem) String() string {
 	}
 	return text
 }
+
+// Headline is the first line of String, for a display of progress.
+func (p Problem) Headline() string {
+	line, _, _ := strings.Cut(p.String(), "\n")
+	return line
+}
