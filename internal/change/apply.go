@@ -47,7 +47,9 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		{"Finish etcd's move", p.move.work(), func() error { return c.requestShape(ctx, nil) }},
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
 		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
-		{"Delete the files that nothing uses", len(p.unused), func() error { return c.prune(ctx, p.unused) }},
+		{"Delete the files that nothing uses", len(p.unused), func() error {
+			return each(p.unused, func(f file) error { return c.discard(ctx, f) })
+		}},
 		{"Take the registry's and the proxy's settings from the nodes", len(p.outbound.take), func() error {
 			return c.awaitOutbound(ctx, p.outbound.take, outbound.Settings{})
 		}},
@@ -69,6 +71,10 @@ func each[T any](items []T, do func(T) error) error {
 		}
 	}
 	return nil
+}
+
+func (c *Client) writeAll(ctx context.Context, writes []write) error {
+	return each(writes, func(w write) error { return c.write(ctx, w) })
 }
 
 func (c *Client) write(ctx context.Context, w write) error {

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -52,11 +50,7 @@ var ErrNotStored = errors.New("the cluster has no stored configuration: ConfigMa
 
 // Stored returns the text of the last configuration that was applied with success.
 func (c *Client) Stored(ctx context.Context) ([]byte, error) {
-	var stored *corev1.ConfigMap
-	err := c.persist(ctx, func(ctx context.Context) (err error) {
-		stored, err = c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, render.ConfigMapName, metav1.GetOptions{})
-		return err
-	})
+	stored, err := c.configMap(ctx, render.ConfigMapName)
 	switch {
 	case apierrors.IsNotFound(err), err == nil && stored.Data[render.ConfigMapKey] == "":
 		return nil, ErrNotStored

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/baton"
@@ -119,21 +118,17 @@ func (p *Plan) checkDigests(running *config.Cluster, secrets []corev1.Secret) {
 	}
 }
 
-func (c *Client) prune(ctx context.Context, files []file) error {
-	for _, f := range files {
-		remove := c.client.CoreV1().ConfigMaps(component.Namespace).Delete
-		switch f.kind {
-		case "Secret":
-			remove = c.client.CoreV1().Secrets(component.Namespace).Delete
-		case "Role":
-			remove = c.client.RbacV1().Roles(component.Namespace).Delete
-		case "RoleBinding":
-			remove = c.client.RbacV1().RoleBindings(component.Namespace).Delete
-		}
-		err := c.persist(ctx, func(ctx context.Context) error { return remove(ctx, f.name, metav1.DeleteOptions{}) })
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("delete %s: %w", f, err)
-		}
+func (c *Client) discard(ctx context.Context, f file) error {
+	request := c.client.CoreV1().ConfigMaps(component.Namespace).Delete
+	switch f.kind {
+	case "Secret":
+		request = c.client.CoreV1().Secrets(component.Namespace).Delete
+	case "Role":
+		request = c.client.RbacV1().Roles(component.Namespace).Delete
+	case "RoleBinding":
+		request = c.client.RbacV1().RoleBindings(component.Namespace).Delete
+	case "DaemonSet":
+		request = c.client.AppsV1().DaemonSets(component.Namespace).Delete
 	}
-	return nil
+	return c.remove(ctx, f, func(ctx context.Context) error { return request(ctx, f.name, metav1.DeleteOptions{}) })
 }

@@ -9,13 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/internal/admission"
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/dnsrecords"
 	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/internal/inspect"
@@ -59,17 +56,9 @@ func frontOf(cfg *config.Cluster) admission.Info {
 	return info
 }
 
-func (c *Client) published(ctx context.Context) (configMap *corev1.ConfigMap, err error) {
-	err = c.persist(ctx, func(ctx context.Context) (err error) {
-		configMap, err = c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, admission.InfoName, metav1.GetOptions{})
-		return err
-	})
-	return configMap, err
-}
-
 // planFront changes nothing. It goes by what nodes are told and what they say, so it also finds what an earlier apply left undone.
 func (c *Client) planFront(ctx context.Context, p *Plan, running Running, cluster status.Cluster) error {
-	configMap, err := c.published(ctx)
+	configMap, err := c.configMap(ctx, admission.InfoName)
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}

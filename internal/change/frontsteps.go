@@ -83,7 +83,7 @@ func (c *Client) hold(ctx context.Context, names []string) error {
 
 func (c *Client) awaitPublished(ctx context.Context, wanted admission.Info) error {
 	return c.await(ctx, func() (string, error) {
-		configMap, err := c.published(ctx)
+		configMap, err := c.configMap(ctx, admission.InfoName)
 		if err != nil {
 			return "", err
 		}
@@ -98,13 +98,10 @@ func (c *Client) awaitPublished(ctx context.Context, wanted admission.Info) erro
 func (c *Client) awaitRecords(ctx context.Context, f *front) error {
 	began, leaving := time.Now(), except(f.held, f.kept, f.wanted.SharedNames)
 	return c.await(ctx, func() (string, error) {
-		var stored *corev1.ConfigMap
-		if err := c.persist(ctx, func(ctx context.Context) (err error) {
-			if stored, err = c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, dnsrecords.ReportName, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-				stored, err = new(corev1.ConfigMap), nil
-			}
-			return err
-		}); err != nil {
+		stored, err := c.configMap(ctx, dnsrecords.ReportName)
+		if apierrors.IsNotFound(err) {
+			stored = new(corev1.ConfigMap)
+		} else if err != nil {
 			return "", err
 		}
 		report, _ := dnsrecords.Decode[dnsrecords.Report](stored.Data[dnsrecords.ReportKey]) // the controller has yet to write it

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -57,9 +56,9 @@ func (c *Client) moveSteps(ctx context.Context, m move) []step {
 			}
 			return nil
 		}},
-		{"Take etcd's pods off the masters", len(m.writes), func() error { return each(m.writes, func(w write) error { return c.write(ctx, w) }) }},
+		{"Take etcd's pods off the masters", len(m.writes), func() error { return c.writeAll(ctx, m.writes) }},
 		{"Delete " + strings.Join(m.drop, ", "), len(m.drop), func() error {
-			return each(m.drop, func(name string) error { return c.deleteDaemonSet(ctx, name) })
+			return each(m.drop, func(name string) error { return c.discard(ctx, file{"DaemonSet", name}) })
 		}},
 	}...)
 }
@@ -123,14 +122,4 @@ func (c *Client) rosterFits(ctx context.Context, shape roster.Shape, demoted str
 		return s.Phase != roster.Serving || s.Name == demoted && slices.Contains(s.Roles, roster.Etcd) ||
 			(s.Member != nil) != shape.Runs(s.Roles, component.Etcd) || (s.Events != nil && s.Events.Voter) != shape.Runs(s.Roles, component.Events)
 	})
-}
-
-func (c *Client) deleteDaemonSet(ctx context.Context, name string) error {
-	err := c.persist(ctx, func(ctx context.Context) error {
-		return c.client.AppsV1().DaemonSets(component.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
-	})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -171,7 +171,7 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 
 // level takes a cluster that publishes nothing for one of the first release.
 func (c *Client) level(ctx context.Context) int {
-	published, err := c.published(ctx)
+	published, err := c.configMap(ctx, admission.InfoName)
 	if err != nil {
 		return 0
 	}

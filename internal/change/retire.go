@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -49,15 +48,11 @@ func (c *Client) planRetirement(ctx context.Context, p *Plan, wanted []object) e
 
 func (c *Client) retire(ctx context.Context, o manifest.Object) error {
 	c.progress.Detail(o.String())
-	err := c.persist(ctx, func(ctx context.Context) error {
+	return c.remove(ctx, o, func(ctx context.Context) error {
 		resource, err := c.objects.Resource(o)
 		if err != nil {
 			return err
 		}
 		return resource.Delete(ctx, o.GetName(), metav1.DeleteOptions{})
 	})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("delete %s: %w", o, err)
-	}
-	return nil
 }

@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/wake"
 )
 
@@ -36,6 +39,23 @@ func (c *Client) persist(ctx context.Context, request func(context.Context) erro
 			return fmt.Errorf("gave up waiting for the API: %w", err)
 		}
 	}
+}
+
+// configMap reads one of kube-system, with persist.
+func (c *Client) configMap(ctx context.Context, name string) (found *corev1.ConfigMap, err error) {
+	err = c.persist(ctx, func(ctx context.Context) (err error) {
+		found, err = c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+	return found, err
+}
+
+// remove makes a request to delete an object, with persist. It is no error if the object is gone already.
+func (c *Client) remove(ctx context.Context, object fmt.Stringer, request func(context.Context) error) error {
+	if err := c.persist(ctx, request); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete %s: %w", object, err)
+	}
+	return nil
 }
 
 // patience returns for how long an error may be one that passes by itself.

@@ -19,18 +19,13 @@ import (
 var errOvertaken = errors.New("an upgrade has moved on since this command made its plan\n  let that one finish, or run this command again")
 
 func (c *Client) upgradeRecord(ctx context.Context) (upgrade.Record, error) {
-	var data map[string]string
-	err := c.persist(ctx, func(ctx context.Context) error {
-		live, err := c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, upgrade.ConfigMapName, metav1.GetOptions{})
-		if err == nil {
-			data = live.Data
-		}
-		return err
-	})
-	if err != nil && !apierrors.IsNotFound(err) {
+	live, err := c.configMap(ctx, upgrade.ConfigMapName)
+	if apierrors.IsNotFound(err) {
+		return upgrade.Record{}, nil
+	} else if err != nil {
 		return upgrade.Record{}, fmt.Errorf("read the record of upgrades: %w", err)
 	}
-	return upgrade.Decode(data)
+	return upgrade.Decode(live.Data)
 }
 
 func sameRecord(a, b upgrade.Record) bool { return maps.Equal(a.Encode(), b.Encode()) }
@@ -120,5 +115,5 @@ func (c *Client) writeUnlessOvertaken(ctx context.Context, p *Plan, writes []wri
 	if !sameRecord(record, p.upgrade) {
 		return errOvertaken
 	}
-	return each(writes, func(w write) error { return c.write(ctx, w) })
+	return c.writeAll(ctx, writes)
 }

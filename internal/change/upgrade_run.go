@@ -101,7 +101,7 @@ func (u *upgrader) roll(ctx context.Context, step upgrade.Step) error {
 	if err := u.store(ctx, step.Versions); err != nil {
 		return err
 	}
-	if err := each(p.writes, func(w write) error { return u.write(ctx, w) }); err != nil {
+	if err := u.writeAll(ctx, p.writes); err != nil {
 		return err
 	}
 	if step.Lenient {
