@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
 
@@ -22,8 +21,8 @@ func (p *Plan) planDNS(ctx context.Context, running *config.Cluster, secrets []c
 	was, _ := dnssettings.Of(running)
 	now, _ := dnssettings.Of(p.config)
 	if was.Provider != "" && was.Provider != dnsrecords.Manual && was.Provider != now.Provider {
-		p.Notes = append(p.Notes, fmt.Sprintf("what %s holds for %s stays as it is, and no longer follows the cluster; so does the TXT record %s",
-			was.Provider, was.Name, dnsrecords.ClaimName(was.Name)))
+		p.note("what %s holds for %s stays as it is, and no longer follows the cluster; so does the TXT record %s",
+			was.Provider, was.Name, dnsrecords.ClaimName(was.Name))
 	}
 	if now.Provider == dnsrecords.Manual {
 		cluster.DNS = status.DNS{Settings: now, Lookup: survey.LookUp(ctx, net.DefaultResolver, now)}
@@ -31,8 +30,8 @@ func (p *Plan) planDNS(ctx context.Context, running *config.Cluster, secrets []c
 			p.Warnings = append(p.Warnings, warning.Message)
 		}
 	}
-	if now.Secret != "" && !slices.ContainsFunc(secrets, func(s corev1.Secret) bool { return s.Name == now.Secret }) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("api.dns: no record is made or changed until the Secret %s/%s exists", component.Namespace, now.Secret))
+	if now.Secret != "" && !hasSecret(secrets, now.Secret) {
+		p.warn("api.dns: no record is made or changed until the Secret %s/%s exists", component.Namespace, now.Secret)
 	}
 	digest := credentialsDigest(p.config)
 	if digest == "" || slices.ContainsFunc(secrets, func(s corev1.Secret) bool {
@@ -40,13 +39,7 @@ func (p *Plan) planDNS(ctx context.Context, running *config.Cluster, secrets []c
 	}) {
 		return
 	}
-	const text = "api.dns.credentials: no Secret holds them with that digest; give their text in content or from"
-	// The stored configuration must stay able to restore everything else.
-	if digest == credentialsDigest(running) {
-		p.Notes = append(p.Notes, text)
-	} else {
-		p.Refusals = append(p.Refusals, text)
-	}
+	p.lacksSecret(digest == credentialsDigest(running), "api.dns.credentials: no Secret holds them with that digest; give their text in content or from")
 }
 
 func credentialsDigest(cfg *config.Cluster) string {

@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -107,15 +106,24 @@ func (p *Plan) checkDigests(running *config.Cluster, secrets []corev1.Secret) {
 			if f.Digest == "" || slices.Contains(held, f.Digest) {
 				continue
 			}
-			text := fmt.Sprintf("components.%s.files: no Secret holds %s with that digest; give its text in content or from", name, f.Path)
-			// The stored configuration must stay able to restore everything else.
-			if slices.Contains(running.Components[name].Files, f) {
-				p.Notes = append(p.Notes, text)
-			} else {
-				p.Refusals = append(p.Refusals, text)
-			}
+			p.lacksSecret(slices.Contains(running.Components[name].Files, f),
+				"components.%s.files: no Secret holds %s with that digest; give its text in content or from", name, f.Path)
 		}
 	}
+}
+
+// lacksSecret refuses a secret that is given only by a digest which nothing matches. If the stored configuration has the
+// same one it makes a note instead, since that configuration must stay able to restore everything else.
+func (p *Plan) lacksSecret(isStored bool, format string, args ...any) {
+	if isStored {
+		p.note(format, args...)
+	} else {
+		p.refuse(format, args...)
+	}
+}
+
+func hasSecret(secrets []corev1.Secret, name string) bool {
+	return slices.ContainsFunc(secrets, func(s corev1.Secret) bool { return s.Name == name })
 }
 
 func (c *Client) discard(ctx context.Context, f file) error {

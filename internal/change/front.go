@@ -69,7 +69,7 @@ func (c *Client) planFront(ctx context.Context, p *Plan, running Running, cluste
 	if err != nil {
 		// This very apply may be what brings the controller back.
 		if running.Lost == nil && !sameFront(frontOf(running.Cluster), frontOf(p.config)) {
-			p.Refusals = append(p.Refusals, fmt.Sprintf("the API's names and endpoint cannot change until keelson-controller has published ConfigMap %s: %v", admission.InfoName, err))
+			p.refuse("the API's names and endpoint cannot change until keelson-controller has published ConfigMap %s: %v", admission.InfoName, err)
 		}
 		return nil
 	}
@@ -83,7 +83,7 @@ func (c *Client) planFront(ctx context.Context, p *Plan, running Running, cluste
 	}
 	refusal, err := c.tryNames(ctx, cluster, p.front.fresh)
 	if refusal != "" {
-		p.Refusals = append(p.Refusals, "the API servers cannot have the new names: "+refusal)
+		p.refuse("the API servers cannot have the new names: %s", refusal)
 	}
 	return err
 }
@@ -179,9 +179,9 @@ func (p *Plan) meetsEarlierBuild(told admission.Info, cluster status.Cluster) bo
 		}
 		why, apartFromNodes := "node "+name+" runs a Keelson from before they could change", p.front.wanted
 		if apartFromNodes.Nodes = told.Nodes; !sameFront(told, apartFromNodes) {
-			p.Refusals = append(p.Refusals, "api.endpoint, api.altNames and api.localProxy must stay as they are: "+why)
+			p.refuse("api.endpoint, api.altNames and api.localProxy must stay as they are: %s", why)
 		} else if !sameFront(told, p.front.wanted) {
-			p.Notes = append(p.Notes, "the nodes' altNames are only stored, for machines that join: "+why)
+			p.note("the nodes' altNames are only stored, for machines that join: %s", why)
 		}
 		return true
 	}
@@ -197,8 +197,8 @@ func (p *Plan) planFrontNodes(cluster status.Cluster, rerouted bool) {
 	for _, name := range cluster.Names() {
 		switch answer := cluster.Answers[name]; {
 		case cluster.IsOff(name) && rerouted && roster.Find(cluster.Servers, name) == nil:
-			p.Notes = append(p.Notes, fmt.Sprintf("node %s is down, and follows when it is back; if its earlier way to the API is gone by then, run on it: %s",
-				name, shell.Quote("bootstrap", "join", cmp.Or(f.wanted.WorkersEndpoint(), "ADDRESS-OF-A-MASTER"))))
+			p.note("node %s is down, and follows when it is back; if its earlier way to the API is gone by then, run on it: %s",
+				name, shell.Quote("bootstrap", "join", cmp.Or(f.wanted.WorkersEndpoint(), "ADDRESS-OF-A-MASTER")))
 		case answer.Err == nil && answer.Report.Front != nil:
 			if f.awaitsMove(answer.Report) != "" {
 				f.moves++
@@ -213,11 +213,11 @@ func (p *Plan) planFrontNodes(cluster status.Cluster, rerouted bool) {
 
 func (p *Plan) noteKubeconfigs(endpoint string, gone []string, inUse string) {
 	if len(gone) > 0 {
-		p.Notes = append(p.Notes, "kubeconfigs that reach the API as "+strings.Join(gone, " or ")+" will stop working; a name in api.altNames stays good")
+		p.note("kubeconfigs that reach the API as %s will stop working; a name in api.altNames stays good", strings.Join(gone, " or "))
 	}
 	if len(p.front.kept) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("%s stays in the certificates, since this kubeconfig reaches the API as %s; it goes with the first apply that comes another way",
-			strings.Join(p.front.kept, ", "), inUse))
+		p.note("%s stays in the certificates, since this kubeconfig reaches the API as %s; it goes with the first apply that comes another way",
+			strings.Join(p.front.kept, ", "), inUse)
 	}
 	if endpoint == p.front.wanted.Endpoint && len(gone)+len(p.front.kept) == 0 {
 		return

@@ -2,7 +2,6 @@ package change
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -92,10 +91,6 @@ func isDown(cluster status.Cluster, name string) bool {
 	return cluster.Answers[name].Err != nil && (!kube.IsReady(cluster.Node(name)) || cluster.MemberIsSilent(name))
 }
 
-func (p *Plan) refuse(format string, args ...any) {
-	p.Refusals = append(p.Refusals, fmt.Sprintf(format, args...))
-}
-
 // planEtcdNodes finds the nodes that are to hold a dedicated etcd.
 func (p *Plan) planEtcdNodes(cluster status.Cluster) {
 	labelled := 0
@@ -120,7 +115,7 @@ func (p *Plan) planEtcdNodes(cluster status.Cluster) {
 		p.refuse("etcd.placement is dedicated, and no node has the etcd role, so the masters' API servers would have no etcd; " +
 			"declare joined nodes with role etcd, or run: bootstrap node promote NODE --role etcd")
 	case !cluster.DedicatedEtcd && (after-1)/2 < (now-labelled-1)/2:
-		p.Notes = append(p.Notes, fmt.Sprintf("etcd will have %d members, which tolerate fewer failures than the masters' %d", after, now-labelled))
+		p.note("etcd will have %d members, which tolerate fewer failures than the masters' %d", after, now-labelled)
 	}
 }
 

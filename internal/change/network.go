@@ -1,8 +1,6 @@
 package change
 
 import (
-	"fmt"
-
 	"keelson.dev/keelson/pkg/config"
 )
 
@@ -11,9 +9,9 @@ func (p *Plan) planNetwork(running Running) {
 	switch wanted := p.config.Network; {
 	case !wanted.Provider.NeedsManifest() || wanted.Loaded != nil:
 	case running.Lost == nil && wanted.ManifestDigest != running.Network.ManifestDigest:
-		p.Refusals = append(p.Refusals, "network.manifestDigest is not that of the manifest which the cluster runs; give the file itself in network.manifest")
+		p.refuse("network.manifestDigest is not that of the manifest which the cluster runs; give the file itself in network.manifest")
 	default:
-		p.Notes = append(p.Notes, fmt.Sprintf("%s's objects are left as they are; to change or restore them, give its manifest in network.manifest", wanted.Provider))
+		p.note("%s's objects are left as they are; to change or restore them, give its manifest in network.manifest", wanted.Provider)
 	}
 }
 

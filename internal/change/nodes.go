@@ -39,7 +39,7 @@ func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 		answer := cluster.Answers[node.Name]
 		switch state := answer.Report.Kubelet; {
 		case cluster.IsOff(node.Name):
-			p.Notes = append(p.Notes, "node "+node.Name+" is down; apply again when it is back, to give it the kubelet settings")
+			p.note("node %s is down; apply again when it is back, to give it the kubelet settings", node.Name)
 		case state == nil && reconfigured, state != nil && (state.Digest != wanted || state.Verdict.Failed()):
 			// The same settings need no restart, and only clear the verdict on those that failed.
 			if p.kubelets = append(p.kubelets, node.Name); state == nil || state.Digest != wanted {

@@ -74,7 +74,7 @@ func (p *Plan) planOutbound(running *config.Cluster, secrets []corev1.Secret, co
 	default:
 		return
 	}
-	p.Notes = append(p.Notes, "each node restarts containerd if the proxy or a CA changes, and the kubelet if the registry's credentials do; containers keep running")
+	p.note("each node restarts containerd if the proxy or a CA changes, and the kubelet if the registry's credentials do; containers keep running")
 }
 
 func storedLogins(cfg *config.Cluster) []outboundconfig.Secret {
@@ -96,13 +96,9 @@ func (p *Plan) planLogins(running *config.Cluster, secrets []corev1.Secret) {
 		}) {
 			continue
 		}
-		text := w.Field + ": no Secret holds them with that digest; give their text in content or from"
-		// The stored configuration must stay able to restore everything else.
-		if slices.Contains(storedLogins(running), w) {
-			p.Notes, p.outbound.lostLogin = append(p.Notes, text), true
-		} else {
-			p.Refusals = append(p.Refusals, text)
-		}
+		isStored := slices.Contains(storedLogins(running), w)
+		p.outbound.lostLogin = p.outbound.lostLogin || isStored
+		p.lacksSecret(isStored, "%s: no Secret holds them with that digest; give their text in content or from", w.Field)
 	}
 }
 

@@ -67,6 +67,18 @@ type write struct {
 	remove *fieldpath.Set
 }
 
+func (p *Plan) refuse(format string, args ...any) {
+	p.Refusals = append(p.Refusals, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) warn(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
 // Err says why the plan must not be carried out, or is nil.
 func (p *Plan) Err() error {
 	if lines := p.objections(); lines != "" {
@@ -91,7 +103,7 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	p := &Plan{config: wanted, Changes: []Change{}, Refusals: []string{}, Conflicts: []Edit{}, Kept: []Edit{}, Overwritten: []Edit{}, Notes: []string{}}
 	baseline := running.Cluster
 	if running.Lost != nil {
-		p.Notes = append(p.Notes, running.Lost.Error()+"; this one is checked against the DaemonSets alone")
+		p.note("%v; this one is checked against the DaemonSets alone", running.Lost)
 		baseline = new(*wanted)
 		baseline.KubernetesVersion = running.KubernetesVersion
 	}
@@ -125,7 +137,7 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	p.planNetwork(running)
 	builds := buildsOf(p.upgrade.State, buildOf(cluster))
 	if build := builds.From; build != version.Version {
-		p.Notes = append(p.Notes, fmt.Sprintf("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version))
+		p.note("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version)
 		p.checkBuild(ctx, c, build)
 	}
 	if len(p.Refusals) > 0 {
@@ -139,7 +151,7 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	if running.Lost == nil {
 		earlier, err := objectsDuring(running.Cluster, builds)
 		if err != nil {
-			p.Notes = append(p.Notes, "the stored configuration no longer renders: "+err.Error())
+			p.note("the stored configuration no longer renders: %v", err)
 		}
 		for _, o := range earlier {
 			stored[o.String()] = o.Unstructured
@@ -250,7 +262,7 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 		before = seen.live
 	}
 	if err := refuseRevision(o.Unstructured, before); err != nil && !p.move.excuses(err) {
-		p.Refusals = append(p.Refusals, fmt.Sprintf("%s: %v", o, err))
+		p.refuse("%s: %v", o, err)
 		return
 	}
 	found := examine(seen, o.isWorkload())
@@ -272,7 +284,7 @@ func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
 		found.dropped = found.dropped.Union(found.added)
 	} else if !reconfigured && slices.ContainsFunc(found.edits, func(e Edit) bool { return !e.Added }) {
 		if o.addon {
-			p.Notes = append(p.Notes, o.String()+" is left alone, also if its manifest has changed")
+			p.note("%s is left alone, also if its manifest has changed", o)
 		}
 		return
 	}

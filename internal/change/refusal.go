@@ -103,10 +103,7 @@ func refusePodRange(cluster status.Cluster, wanted *config.Cluster) []string {
 func nodeNotes(running, wanted *config.Cluster) []string {
 	var notes []string
 	for _, node := range wanted.Nodes {
-		var was config.Node
-		if i := slices.IndexFunc(running.Nodes, func(n config.Node) bool { return n.Name == node.Name }); i >= 0 {
-			was = running.Nodes[i]
-		}
+		was, _ := running.Node(node.Name)
 		note := func(field string, differs bool, actor string) {
 			if differs {
 				notes = append(notes, fmt.Sprintf("node %s: its new %s is only stored, and the machine stays as it is; %s", node.Name, field, actor))

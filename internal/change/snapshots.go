@@ -1,7 +1,6 @@
 package change
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,12 +15,12 @@ func (p *Plan) planSnapshots(running *config.Cluster, secrets []corev1.Secret) {
 	switch {
 	case was == nil:
 	case now == nil || now.Destination != was.Destination || now.Endpoint != was.Endpoint:
-		p.Notes = append(p.Notes, fmt.Sprintf("the snapshots in %s stay there, and are no longer pruned", was.Destination))
+		p.note("the snapshots in %s stay there, and are no longer pruned", was.Destination)
 	case slices.ContainsFunc(was.Recipients, func(key string) bool { return !slices.Contains(now.Recipients, key) }):
-		p.Notes = append(p.Notes, "the snapshots that exist stay encrypted to the earlier recipients, so keep their keys")
+		p.note("the snapshots that exist stay encrypted to the earlier recipients, so keep their keys")
 	}
-	if now != nil && now.CredentialsSecret != "" && !slices.ContainsFunc(secrets, func(s corev1.Secret) bool { return s.Name == now.CredentialsSecret }) {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("snapshots: none is taken until the Secret %s/%s exists, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-			component.Namespace, now.CredentialsSecret))
+	if now != nil && now.CredentialsSecret != "" && !hasSecret(secrets, now.CredentialsSecret) {
+		p.warn("snapshots: none is taken until the Secret %s/%s exists, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+			component.Namespace, now.CredentialsSecret)
 	}
 }
