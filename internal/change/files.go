@@ -18,9 +18,8 @@ type file struct{ kind, name string }
 
 func (f file) String() string { return f.kind + " " + component.Namespace + "/" + f.name }
 
-// planFiles checks the secret files that are given only by digest, and finds those that nothing will use.
-// It looks at the cluster and not at the stored configuration, since a failed apply leaves files behind too.
-func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, objects []object, cluster status.Cluster) error {
+// listFiles returns all Secrets and ConfigMaps of kube-system.
+func (c *Client) listFiles(ctx context.Context) ([]corev1.Secret, []corev1.ConfigMap, error) {
 	var secrets *corev1.SecretList
 	var configMaps *corev1.ConfigMapList
 	if err := c.persist(ctx, func(ctx context.Context) (err error) {
@@ -29,26 +28,25 @@ func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, object
 		}
 		return err
 	}); err != nil {
-		return err
+		return nil, nil, err
 	}
-	p.checkDigests(running.Cluster, secrets.Items)
-	p.planDNS(ctx, running.Cluster, secrets.Items, cluster)
-	p.planSnapshots(running.Cluster, secrets.Items)
-	p.planOutbound(running.Cluster, secrets.Items, configMaps.Items, cluster)
+	return secrets.Items, configMaps.Items, nil
+}
 
-	used := p.usedFiles(objects, cluster)
+// planFiles finds the components' files that nothing will use.
+// It looks at the cluster and not at the stored configuration, since a failed apply leaves files behind too.
+func (p *Plan) planFiles(secrets []corev1.Secret, configMaps []corev1.ConfigMap, used map[file]bool) {
 	consider := func(kind string, object metav1.ObjectMeta) {
 		if f := (file{kind, object.Name}); fileOwner(f.name) != "" && !used[f] && slices.ContainsFunc(object.ManagedFields, isOurs) {
 			p.discard(f)
 		}
 	}
-	for _, secret := range secrets.Items {
+	for _, secret := range secrets {
 		consider("Secret", secret.ObjectMeta)
 	}
-	for _, configMap := range configMaps.Items {
+	for _, configMap := range configMaps {
 		consider("ConfigMap", configMap.ObjectMeta)
 	}
-	return nil
 }
 
 func (p *Plan) discard(files ...file) {
@@ -92,6 +90,7 @@ func (p *Plan) usedFiles(objects []object, cluster status.Cluster) map[file]bool
 	return used
 }
 
+// checkDigests looks for the secret files that are given only by digest.
 func (p *Plan) checkDigests(running *config.Cluster, secrets []corev1.Secret) {
 	for _, name := range config.ComponentNames() {
 		var held []string

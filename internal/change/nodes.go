@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +20,6 @@ import (
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/wake"
-	"keelson.dev/keelson/pkg/config"
 )
 
 // zoning is a Node's new zone, or nil for none.
@@ -62,27 +60,6 @@ func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 			p.Changes = append(p.Changes, Change{Action: map[bool]string{true: "untaint", false: "taint"}[schedulable], Object: "Node " + node.Name})
 		}
 	}
-}
-
-// heldUp names the nodes that are down and so halt a rollout: a DaemonSet counts their pods as the one that it may lack.
-func heldUp(cluster status.Cluster, components []string) []string {
-	var notes []string
-	for _, node := range cluster.Nodes {
-		if !cluster.IsOff(node.Name) {
-			continue
-		}
-		halted := slices.DeleteFunc(slices.Clone(components), func(name string) bool {
-			if component.Name(name).OnBootPath() {
-				return !cluster.Runs(roster.RolesOf(&node), component.Name(name))
-			}
-			return name != config.ComponentKubeProxy && name != config.ComponentFlannel
-		})
-		if len(halted) > 0 {
-			notes = append(notes, fmt.Sprintf("node %[1]s is down, which halts the rollout of %[2]s; bring it back, or run: bootstrap node remove %[1]s",
-				node.Name, strings.Join(halted, ", ")))
-		}
-	}
-	return notes
 }
 
 // setLabel takes the label off if value is nil.

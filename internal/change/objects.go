@@ -87,9 +87,9 @@ func replaceValues(value any, replacements map[string]string) {
 	}
 }
 
-// buildOf returns the build of Keelson that a cluster runs. It goes by the majority, so that one edited
+// Build returns the build of Keelson that a cluster runs. It goes by the majority, so that one edited
 // DaemonSet does not decide, and it counts checkpoints, which outlast deleted DaemonSets.
-func buildOf(c status.Cluster) string {
+func Build(c status.Cluster) string {
 	votes := map[string]int{}
 	count := func(spec corev1.PodSpec) {
 		if build := batonOf(spec); build != "" {

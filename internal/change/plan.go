@@ -3,14 +3,9 @@ package change
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"keelson.dev/keelson/internal/admission"
@@ -135,36 +130,17 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 		p.refuse("etcd's shape cannot change while the stored configuration is lost; first apply a file with the etcd.placement and etcd.events that the cluster has")
 	}
 	p.planNetwork(running)
-	builds := buildsOf(p.upgrade.State, buildOf(cluster))
+	builds := buildsOf(p.upgrade.State, Build(cluster))
 	if build := builds.From; build != version.Version {
 		p.note("the cluster runs Keelson %s, and keeps that image; this is %s", build, version.Version)
-		p.checkBuild(ctx, c, build)
+		p.checkBuild(build, c.level(ctx))
 	}
 	if len(p.Refusals) > 0 {
 		return p, nil
 	}
-	objects, err := objectsDuring(wanted, builds)
+	objects, err := c.planObjects(ctx, p, running, builds, overwrite)
 	if err != nil {
 		return nil, err
-	}
-	stored := map[string]*unstructured.Unstructured{}
-	if running.Lost == nil {
-		earlier, err := objectsDuring(running.Cluster, builds)
-		if err != nil {
-			p.note("the stored configuration no longer renders: %v", err)
-		}
-		for _, o := range earlier {
-			stored[o.String()] = o.Unstructured
-		}
-	}
-	definesKinds := slices.ContainsFunc(objects, func(o object) bool { return o.GetKind() == "CustomResourceDefinition" })
-	for _, o := range objects {
-		c.progress.Detail(o.String())
-		seen, err := c.tryOut(ctx, o, stored[o.String()], definesKinds)
-		if err != nil {
-			return nil, fmt.Errorf("%s: the API does not take %s, and nothing was changed: %w", o.File, o, o.discreet(err))
-		}
-		p.add(o, seen, overwrite)
 	}
 	p.Notes = append(p.Notes, heldUp(cluster, p.follow)...)
 	p.planNodes(cluster, running)
@@ -174,9 +150,15 @@ func (c *Client) Plan(ctx context.Context, running Running, wanted *config.Clust
 	if err := c.planRetirement(ctx, p, objects); err != nil {
 		return nil, err
 	}
-	if err := c.planFiles(ctx, p, running, objects, cluster); err != nil {
+	secrets, configMaps, err := c.listFiles(ctx)
+	if err != nil {
 		return nil, err
 	}
+	p.checkDigests(running.Cluster, secrets)
+	p.planDNS(ctx, running.Cluster, secrets, cluster)
+	p.planSnapshots(running.Cluster, secrets)
+	p.planOutbound(running.Cluster, secrets, configMaps, cluster)
+	p.planFiles(secrets, configMaps, p.usedFiles(objects, cluster))
 	p.refuseIfOnlyEdited()
 	return p, nil
 }
@@ -191,8 +173,8 @@ func (c *Client) level(ctx context.Context) int {
 	return info.Level
 }
 
-func (p *Plan) checkBuild(ctx context.Context, c *Client, build string) {
-	info := admission.Info{Keelson: build, Level: c.level(ctx)}
+func (p *Plan) checkBuild(build string, level int) {
+	info := admission.Info{Keelson: build, Level: level}
 	if rebuild := p.upgrade.Rebuild; rebuild != nil {
 		info.Level = min(info.Level, rebuild.Level)
 	}
@@ -218,105 +200,4 @@ func (p *Plan) refuseEdits() {
 		}
 		return !edit.Added
 	})
-}
-
-// rehearsal is one object as it is, and as each configuration would leave it.
-type rehearsal struct {
-	// live is nil if there is none, and stored if the stored configuration lacks the object.
-	live, stored             *unstructured.Unstructured
-	afterStored, afterWanted *unstructured.Unstructured
-}
-
-func (c *Client) tryOut(ctx context.Context, o object, stored *unstructured.Unstructured, definesKinds bool) (rehearsal, error) {
-	seen := rehearsal{stored: stored}
-	dryRun := metav1.ApplyOptions{Force: true, DryRun: []string{metav1.DryRunAll}}
-	err := c.persist(ctx, func(ctx context.Context) (err error) {
-		if seen.live, err = c.objects.Get(ctx, o.Object); err == nil {
-			seen.afterWanted, err = c.objects.Apply(ctx, o.Object, dryRun)
-		}
-		// Its CRD or its Namespace is yet to be created.
-		if seen.live == nil && (definesKinds && meta.IsNoMatchError(err) || apierrors.IsNotFound(err)) {
-			seen.afterWanted = o.Unstructured
-			return nil
-		}
-		if seen.afterStored = nil; err != nil || seen.live == nil || stored == nil {
-			return err
-		}
-		if seen.afterStored = seen.afterWanted; !reflect.DeepEqual(stored, o.Unstructured) {
-			earlier := o.Object
-			earlier.Unstructured = stored
-			// It serves only to excuse edits, so one that no longer fits the object excuses none.
-			if seen.afterStored, err = c.objects.Apply(ctx, earlier, dryRun); apierrors.IsInvalid(err) {
-				seen.afterStored, err = nil, nil
-			}
-		}
-		return err
-	})
-	return seen, err
-}
-
-// add decides what becomes of one object.
-func (p *Plan) add(o object, seen rehearsal, overwrite bool) {
-	before := seen.stored
-	if before == nil {
-		before = seen.live
-	}
-	if err := refuseRevision(o.Unstructured, before); err != nil && !p.move.excuses(err) {
-		p.refuse("%s: %v", o, err)
-		return
-	}
-	found := examine(seen, o.isWorkload())
-	if o.isRecord() {
-		found.edits = nil
-	}
-	reconfigured := !o.addon && !reflect.DeepEqual(seen.stored, o.Unstructured)
-	for _, edit := range found.edits {
-		switch edit.Object = o.String(); {
-		case overwrite:
-			p.Overwritten = append(p.Overwritten, edit)
-		case reconfigured && !edit.Added:
-			p.Conflicts = append(p.Conflicts, edit)
-		default:
-			p.Kept = append(p.Kept, edit)
-		}
-	}
-	if overwrite {
-		found.dropped = found.dropped.Union(found.added)
-	} else if !reconfigured && slices.ContainsFunc(found.edits, func(e Edit) bool { return !e.Added }) {
-		if o.addon {
-			p.note("%s is left alone, also if its manifest has changed", o)
-		}
-		return
-	}
-	for _, field := range sortedPaths(found.dropped) {
-		without(seen.afterWanted.Object, field)
-	}
-	diff := difference(seen.live, seen.afterWanted, o.secret)
-	// An apply that failed or was cut short has left nothing to write, but its rollout has yet to succeed.
-	if name := o.component(); name != "" && (diff != "" || reconfigured && o.isWorkload()) && !slices.Contains(p.follow, name) {
-		p.follow = append(p.follow, name)
-	}
-	if diff == "" {
-		return
-	}
-	action := "change"
-	if seen.live == nil {
-		action = "create"
-	}
-	p.Changes = append(p.Changes, Change{Action: action, Object: o.String(), Diff: diff})
-	if w := (write{object: o, force: found.contested, remove: found.dropped}); o.isRecord() {
-		p.records = append(p.records, w)
-	} else if seen.live != nil && p.move.postpones(o) {
-		p.move.writes = append(p.move.writes, w)
-	} else {
-		p.writes = append(p.writes, w)
-	}
-}
-
-// discreet keeps the API server from quoting a secret back.
-func (o object) discreet(err error) error {
-	if (o.secret || o.GetKind() == "Secret") && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err)) {
-		return fmt.Errorf("%s; the details may quote a secret, and kubectl apply --dry-run=server shows them", apierrors.ReasonForError(err))
-	}
-	return err
 }

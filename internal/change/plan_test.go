@@ -214,7 +214,7 @@ func TestClusterKeepsItsBuild(t *testing.T) {
 			cluster.Pods = append(cluster.Pods, corev1.Pod{Spec: corev1.PodSpec{Volumes: o.volumes()}})
 		}
 	}
-	expect(t, buildOf(cluster), "v0.9")
+	expect(t, Build(cluster), "v0.9")
 }
 
 func TestDiffHidesSecrets(t *testing.T) {

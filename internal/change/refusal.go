@@ -20,6 +20,14 @@ import (
 
 const podRangeIsFixed = "a node's share of that range is fixed when it registers"
 
+// Impossible returns those of a Plan's refusals that no other change to the cluster could lift.
+func Impossible(running Running, wanted *config.Cluster) []string {
+	if running.Lost != nil {
+		return nil
+	}
+	return refuseSettings(running.Cluster, wanted)
+}
+
 // refuseSettings returns a reason for each setting that differs and that a running cluster cannot follow.
 func refuseSettings(running, wanted *config.Cluster) []string {
 	var refusals []string

@@ -38,7 +38,7 @@ func (c *Client) gatherAll(ctx context.Context) (status.Cluster, error) {
 
 // observe turns what the API and the nodes said into what a plan goes by.
 func observe(cfg *config.Cluster, cluster status.Cluster, record upgrade.Record) upgrade.Cluster {
-	observed := upgrade.Cluster{Kubernetes: cfg.KubernetesVersion, Build: buildOf(cluster), Components: map[string]upgrade.Component{}, Record: record}
+	observed := upgrade.Cluster{Kubernetes: cfg.KubernetesVersion, Build: Build(cluster), Components: map[string]upgrade.Component{}, Record: record}
 	for _, name := range config.ComponentNames() {
 		if !cfg.Runs(name) {
 			continue

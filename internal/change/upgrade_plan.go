@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"keelson.dev/keelson/internal/nodeimage"
 	"keelson.dev/keelson/internal/placement"
 	"keelson.dev/keelson/internal/upgrade"
@@ -120,15 +118,11 @@ func (c *Client) rehearse(ctx context.Context, u *Upgrade, cfg *config.Cluster, 
 	if err != nil {
 		return nil, err
 	}
-	stored := map[string]*unstructured.Unstructured{}
-	for _, o := range before {
-		stored[o.String()] = o.Unstructured
-	}
 	after, err := u.objectsAt(cfg, step.State)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{}
+	p, stored := &Plan{}, byName(before)
 	for _, o := range after {
 		if !touches(step, o) {
 			continue
