@@ -69,6 +69,20 @@ func checkpointers(node string, pods []corev1.Pod) []*corev1.Pod {
 	return append(parents, checkpoints...)
 }
 
+// TellController is Tell for a master's controller.
+func (s *Surveyor) TellController(ctx context.Context, node string, pods []corev1.Pod, input []byte, subcommand ...string) ([]byte, error) {
+	const name = string(component.Controller)
+	for i := range pods {
+		pod := &pods[i]
+		if pod.Spec.NodeName == node && pod.Labels[component.Label] == name && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+			var output bytes.Buffer
+			err := s.run(ctx, pod, name, append([]string{"/usr/local/bin/controller"}, subcommand...), bytes.NewReader(input), &output)
+			return output.Bytes(), err
+		}
+	}
+	return nil, errors.New("no controller runs there")
+}
+
 func (s *Surveyor) exec(ctx context.Context, pod *corev1.Pod, subcommand []string, input io.Reader, output io.Writer) error {
 	command := append([]string{"/usr/local/bin/checkpointer"}, subcommand...)
 	for _, arg := range checkpoint.MainContainer(component.Checkpointer, &pod.Spec).Args {

@@ -8,9 +8,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/dnsrecords"
 	"keelson.dev/keelson/internal/dnssettings"
 	"keelson.dev/keelson/internal/status"
@@ -38,7 +35,7 @@ func (s *Surveyor) readDNS(ctx context.Context, cfg *config.Cluster) status.DNS 
 	switch {
 	case !set:
 	case settings.Provider != dnsrecords.Manual:
-		if stored, err := s.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, dnsrecords.ReportName, metav1.GetOptions{}); err == nil {
+		if stored, err := s.configMap(ctx, dnsrecords.ReportName); err == nil {
 			if report, err := dnsrecords.Decode[dnsrecords.Report](stored.Data[dnsrecords.ReportKey]); err == nil {
 				found.Report = &report
 			}

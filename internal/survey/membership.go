@@ -21,15 +21,14 @@ func (s *Surveyor) readMembership(ctx context.Context, c *status.Cluster) error 
 			c.Damaged = append(c.Damaged, status.Problem{Node: node, Message: err.Error(), Remedy: remedy})
 		}
 	}
-	configMaps := s.client.CoreV1().ConfigMaps(component.Namespace)
-	servers, serversErr := configMaps.Get(ctx, roster.ConfigMapName, metav1.GetOptions{})
+	servers, serversErr := s.configMap(ctx, roster.ConfigMapName)
 	if serversErr == nil {
 		var err error
 		c.Servers, err = roster.Decode(servers)
 		damaged(err, "", "")
 		c.Recovery = roster.RecoveryOf(servers)
 	}
-	turns, turnsErr := configMaps.Get(ctx, turn.ConfigMapName, metav1.GetOptions{})
+	turns, turnsErr := s.configMap(ctx, turn.ConfigMapName)
 	if turnsErr == nil {
 		var err error
 		c.Turns, err = turn.Decode(turns)

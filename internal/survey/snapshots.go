@@ -4,9 +4,6 @@ import (
 	"context"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/snapshotplan"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
@@ -14,7 +11,7 @@ import (
 
 func (s *Surveyor) readSnapshots(ctx context.Context, cfg *config.Cluster) status.SnapshotRecords {
 	found := status.SnapshotRecords{Settings: (*snapshotplan.Settings)(cfg.Snapshots), Records: map[string]snapshotplan.Record{}, Now: time.Now()}
-	if stored, err := s.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, snapshotplan.ReportName, metav1.GetOptions{}); err == nil {
+	if stored, err := s.configMap(ctx, snapshotplan.ReportName); err == nil {
 		for key, text := range stored.Data {
 			if record, err := snapshotplan.Decode[snapshotplan.Record](text); err == nil {
 				found.Records[key] = record

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -95,41 +96,50 @@ func (s *Surveyor) Objects(ctx context.Context) (status.Cluster, error) {
 		return err
 	})
 	reads.Go(func() error { return s.readMembership(ctx, &c) })
-	reads.Go(func() error {
-		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, upgrade.ConfigMapName, metav1.GetOptions{}); err == nil {
-			record, _ := upgrade.Decode(stored.Data) // upgrade and apply explain one that cannot be read
-			c.Upgrade = record.State
-		}
-		_, err := core.ConfigMaps(component.Namespace).Get(ctx, status.EjectConfigMap, metav1.GetOptions{})
-		c.Ejecting = err == nil
-		return nil
-	})
-	reads.Go(func() error {
-		if settings, err := core.ConfigMaps(component.Namespace).Get(ctx, render.KubeletConfigMapName, metav1.GetOptions{}); err == nil {
-			c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
-		}
-		return nil
-	})
-	reads.Go(func() error {
-		if stored, err := core.ConfigMaps(component.Namespace).Get(ctx, render.ConfigMapName, metav1.GetOptions{}); err == nil {
-			cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey]))
-			if err == nil {
-				c.DNS = s.readDNS(ctx, cfg)
-				c.Snapshots = s.readSnapshots(ctx, cfg)
-				c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
-				c.ShapeKnown = true
-				return nil
-			}
-		}
-		if published, err := core.ConfigMaps(component.Namespace).Get(ctx, admission.InfoName, metav1.GetOptions{}); err == nil {
-			info, err := admission.DecodeInfo(published)
-			c.ShapeKnown = err == nil
-			c.MastersTainted, c.Shape, c.EtcdNodes = info.TaintedMasters, info.Shape, info.EtcdNodes
-		}
-		return nil
-	})
+	// A status can be judged without these, so their errors do not count.
+	for _, read := range []func(context.Context, *status.Cluster){s.readUnfinished, s.readKubeletSettings, s.readConfiguration} {
+		reads.Go(func() error { read(ctx, &c); return nil })
+	}
 	err := reads.Wait()
 	return c, err
+}
+
+func (s *Surveyor) configMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
+	return s.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// readUnfinished finds an upgrade or an eject that is under way.
+func (s *Surveyor) readUnfinished(ctx context.Context, c *status.Cluster) {
+	if stored, err := s.configMap(ctx, upgrade.ConfigMapName); err == nil {
+		record, _ := upgrade.Decode(stored.Data) // upgrade and apply explain one that cannot be read
+		c.Upgrade = record.State
+	}
+	_, err := s.configMap(ctx, status.EjectConfigMap)
+	c.Ejecting = err == nil
+}
+
+func (s *Surveyor) readKubeletSettings(ctx context.Context, c *status.Cluster) {
+	if settings, err := s.configMap(ctx, render.KubeletConfigMapName); err == nil {
+		c.KubeletSettings = settings.Data[render.KubeletConfigMapKey]
+	}
+}
+
+// readConfiguration falls back on what the controller has published, if the stored configuration is lost.
+func (s *Surveyor) readConfiguration(ctx context.Context, c *status.Cluster) {
+	if stored, err := s.configMap(ctx, render.ConfigMapName); err == nil {
+		if cfg, err := config.Parse(render.ConfigMapName, []byte(stored.Data[render.ConfigMapKey])); err == nil {
+			c.DNS = s.readDNS(ctx, cfg)
+			c.Snapshots = s.readSnapshots(ctx, cfg)
+			c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
+			c.ShapeKnown = true
+			return
+		}
+	}
+	if published, err := s.configMap(ctx, admission.InfoName); err == nil {
+		info, err := admission.DecodeInfo(published)
+		c.ShapeKnown = err == nil
+		c.MastersTainted, c.Shape, c.EtcdNodes = info.TaintedMasters, info.Shape, info.EtcdNodes
+	}
 }
 
 func (s *Surveyor) missing(ctx context.Context) []string {
