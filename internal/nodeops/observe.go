@@ -22,12 +22,17 @@ func askNodes(ctx context.Context, server kube.Server, c status.Cluster, names [
 	return survey.Through(server).Reports(ctx, c, names)
 }
 
-// observe reads the cluster, and asks the servers and the node in question. It also learns whom to turn to next.
-func (o *Operator) observe(ctx context.Context, name string) (c status.Cluster, err error) {
+func (o *Operator) objects(ctx context.Context) (c status.Cluster, err error) {
 	err = o.api.Do(ctx, func(ctx context.Context, server kube.Server) (err error) {
 		c, err = survey.Through(server).Objects(ctx)
 		return err
 	})
+	return c, err
+}
+
+// observe reads the cluster, and asks the servers and the node in question. It also learns whom to turn to next.
+func (o *Operator) observe(ctx context.Context, name string) (status.Cluster, error) {
+	c, err := o.objects(ctx)
 	if err != nil {
 		return c, err
 	}
@@ -77,7 +82,11 @@ func (o *Operator) findChangeable(ctx context.Context, verb, name string) (statu
 }
 
 func knows(c status.Cluster, name string) bool {
-	return slices.Contains(c.Names(), name) || slices.ContainsFunc(c.Records, func(r admission.Record) bool { return r.Name == name })
+	return slices.Contains(c.Names(), name) || hasRecord(c, name)
+}
+
+func hasRecord(c status.Cluster, name string) bool {
+	return slices.ContainsFunc(c.Records, func(r admission.Record) bool { return r.Name == name })
 }
 
 func answers(c status.Cluster, name string) bool {
@@ -128,20 +137,21 @@ func foresee(c status.Cluster, name string, roles []roster.Role) *membership.Ref
 	return nil
 }
 
-// controllerWait outlasts the start of a controller's pod.
-const controllerWait = 30
+const (
+	// controllerWait is a number of looks that outlasts the start of a controller's pod.
+	controllerWait = 30
+	noController   = "no pod of " + string(component.Controller) + " is ready"
+)
 
 // needController refuses if nobody would act on a request, which would then take effect unwatched at some later time.
 func (o *Operator) needController(ctx context.Context, c status.Cluster, action string) error {
 	for tries := 0; !c.HasController(); tries++ {
 		o.waiting("no controller", "waiting for a pod of "+string(component.Controller)+" to be ready")
 		if tries == controllerWait || !wake.Pause(ctx, o.pace) {
-			return &Refusal{Action: action, Reason: "no pod of " + string(component.Controller) + " is ready", Remedy: "bootstrap status"}
+			return &Refusal{Action: action, Reason: noController, Remedy: "bootstrap status"}
 		}
-		if err := o.api.Do(ctx, func(ctx context.Context, server kube.Server) (err error) {
-			c, err = survey.Through(server).Objects(ctx)
-			return err
-		}); err != nil {
+		var err error
+		if c, err = o.objects(ctx); err != nil {
 			return err
 		}
 	}
@@ -151,7 +161,7 @@ func (o *Operator) needController(ctx context.Context, c status.Cluster, action 
 // pending returns what the controller waits for on a node's behalf, or else the fallback.
 func pending(c status.Cluster, name, fallback string) *status.Problem {
 	if !c.HasController() {
-		return &status.Problem{Message: "no pod of " + string(component.Controller) + " is ready", Remedy: "bootstrap status"}
+		return &status.Problem{Message: noController, Remedy: "bootstrap status"}
 	}
 	for _, refusal := range membership.Pending(c.Membership()) {
 		if refusal.Node == name {

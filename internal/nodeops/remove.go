@@ -3,7 +3,6 @@ package nodeops
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,7 +76,7 @@ func (o *Operator) Remove(ctx context.Context, name string) (*Plan, error) {
 
 func stillKnown(p *Plan, c status.Cluster, name string) *status.Problem {
 	// A record without the mark is that of a machine that has already joined under the freed name.
-	if !c.IsRemoved(name) && slices.ContainsFunc(c.Records, func(r admission.Record) bool { return r.Name == name }) {
+	if !c.IsRemoved(name) && hasRecord(c, name) {
 		return nil
 	}
 	if problem := stillServer(p, c, name); problem != nil || !knows(c, name) {

@@ -91,11 +91,11 @@ func (p *Plan) opening(c Cluster, first State, rolls []Step) []Step {
 		{Action: Prepare, Title: "Apply this build's rights and policies", Lenient: true, State: first},
 	}, rolls)
 	// The change begins only on a cluster that is whole. Later, what is broken may be about to be mended.
+	var excused []string
 	if c.Record.Rebuild != nil {
-		steps = slices.Insert(steps, 0, p.await(c, c.bootPath(), touched))
-	} else {
-		steps = slices.Insert(steps, 0, p.await(c, c.bootPath(), nil))
+		excused = touched
 	}
+	steps = slices.Insert(steps, 0, p.await(c, c.bootPath(), excused))
 	position := func(action Action, name string) int {
 		return slices.IndexFunc(steps, func(s Step) bool { return s.Action == action && (name == "" || slices.Contains(s.Components, name)) })
 	}

@@ -45,6 +45,8 @@ func CanEmulate(name string) bool {
 // FollowsKubernetes reports whether a component has the cluster's version unless it is pinned.
 func FollowsKubernetes(name string) bool { return CanEmulate(name) || name == kubeProxy }
 
+func isEtcd(name string) bool { return component.Name(name).IsEtcd() }
+
 // Setting is what a component runs.
 type Setting struct {
 	// Version is an image's tag, which may name no version.

@@ -164,14 +164,14 @@ func (m *mover) goals(hold bool) map[string]Setting {
 		case pinned:
 			goal.Version = pin
 			m.note("%s is pinned at %s", name, pin)
-		case hold && !CanEmulate(name) && name != etcd && name != eventsEtcd:
+		case hold && !CanEmulate(name) && !isEtcd(name):
 		case FollowsKubernetes(name):
 			goal.Version = m.To
 		default:
 			goal.Version = m.defaultFor(name)
 		}
 		goals[name] = goal
-		if from := m.told[name].Version; (name == etcd || name == eventsEtcd) && minorOf(from) != minorOf(goal.Version) {
+		if from := m.told[name].Version; isEtcd(name) && minorOf(from) != minorOf(goal.Version) {
 			m.refuse("%s cannot go from %s to %s: another minor version migrates the data, which then neither the checkpoints nor the etcd in this bootstrap could open", name, from, goal.Version)
 		}
 	}
@@ -202,7 +202,7 @@ func (m *mover) emulate(order []string, goals map[string]Setting, hold bool) {
 		if CanEmulate(name) && minorOf(goal.Version) > minorOf(m.move.Emulates) {
 			goal.Emulates = m.move.Emulates
 		}
-		if hold || CanEmulate(name) || name == etcd || name == eventsEtcd {
+		if hold || CanEmulate(name) || isEtcd(name) {
 			m.roll(name, goal)
 		}
 	}
