@@ -105,7 +105,7 @@ func (p *Plan) planEtcdNodes(cluster status.Cluster) {
 		case node == nil:
 			p.refuse("node %[1]s is to hold etcd, and has not joined; run on it what this prints: bootstrap token create --role etcd --node %[1]s", declared.Name)
 		case isDown(cluster, node.Name):
-			p.refuse("node %s is to hold etcd, and is down", node.Name)
+			p.refuse("node %s is to hold etcd, and is down; bring it back, or declare another with role etcd", node.Name)
 		case !slices.Contains(roster.RolesOf(node), roster.Etcd):
 			p.move.promote = append(p.move.promote, node.Name)
 		}

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -114,11 +113,19 @@ func (c *Client) setKubelet(ctx context.Context, node string, settings []byte) e
 				waitingFor = "it to take the settings: " + err.Error()
 			}
 		}
-		c.progress.Detail(node + ": waiting for " + waitingFor)
-		if !wake.Pause(ctx, 2*pace) {
-			return errors.Join(fmt.Errorf("%s: gave up waiting for %s", node, waitingFor), ctx.Err())
+		if err := c.pauseFor(ctx, node, waitingFor); err != nil {
+			return err
 		}
 	}
+}
+
+// pauseFor comes between two looks at a node. It fails once the time is up.
+func (c *Client) pauseFor(ctx context.Context, node, waitingFor string) error {
+	c.progress.Detail(node + ": waiting for " + waitingFor)
+	if !wake.Pause(ctx, 2*pace) {
+		return fmt.Errorf("%s: gave up waiting for %s: %w", node, waitingFor, ctx.Err())
+	}
+	return nil
 }
 
 func (c *Client) kubeletState(ctx context.Context, node string) (*kubelet.State, error) {

@@ -19,7 +19,6 @@ import (
 	"keelson.dev/keelson/internal/outboundconfig"
 	"keelson.dev/keelson/internal/outboundnode"
 	"keelson.dev/keelson/internal/status"
-	"keelson.dev/keelson/internal/wake"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -149,9 +148,8 @@ func (c *Client) awaitOutboundOn(ctx context.Context, node, digest string) error
 		default:
 			return fmt.Errorf("%s cannot take the settings of images and httpProxy: %s", node, cmp.Or(verdict.Error, "it finds others in ConfigMap "+outbound.ConfigMapName))
 		}
-		c.progress.Detail(node + ": waiting for " + waitingFor)
-		if !wake.Pause(ctx, 2*pace) {
-			return errors.Join(fmt.Errorf("%s: gave up waiting for %s", node, waitingFor), ctx.Err())
+		if err := c.pauseFor(ctx, node, waitingFor); err != nil {
+			return err
 		}
 	}
 }

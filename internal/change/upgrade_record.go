@@ -89,7 +89,7 @@ func buildsOf(state upgrade.State, usual string) upgrade.Rebuild {
 // version does not know is taken out. A file from before the upgrade has no --emulated-version, and gets it.
 func (p *Plan) keepUpgrade(running Running) Running {
 	for _, unfinished := range p.upgrade.Unfinished() {
-		p.note("%s; apply leaves each component where that has put it. To finish: %s", unfinished.Message, unfinished.Command)
+		p.note("%s; apply leaves each component where that has put it; to finish, run: %s", unfinished.Message, unfinished.Command)
 	}
 	if p.upgrade.Move == nil {
 		return running

@@ -53,7 +53,7 @@ func ParseRecipients(keys []string) ([]age.Recipient, error) {
 		if isSecret(key) {
 			return nil, errors.New("a recipient is a secret key; give its public half, which begins with age1")
 		} else if err != nil {
-			return nil, fmt.Errorf("%q is not an age public key", key)
+			return nil, fmt.Errorf("%q is not an age public key; give the one that bootstrap snapshot keygen prints, which begins with age1", key)
 		}
 		recipients = append(recipients, recipient)
 	}

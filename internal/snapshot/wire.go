@@ -44,7 +44,7 @@ func ReadRequest(input io.Reader) (request Request, _ error) {
 		return request, fmt.Errorf("read the request: %w", err)
 	}
 	if request.Version != wireVersion {
-		return request, fmt.Errorf("the request has version %d, and this node reads %d; use a bootstrap of the cluster's own version", request.Version, wireVersion)
+		return request, fmt.Errorf("the request has format version %d, and this node reads version %d\n  use a bootstrap of the cluster's own version", request.Version, wireVersion)
 	}
 	return request, nil
 }

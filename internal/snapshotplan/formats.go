@@ -99,7 +99,7 @@ func Decode[T Settings | Record](text string) (value T, _ error) {
 		return value, err
 	}
 	if stored.Version != formatVersion {
-		return value, fmt.Errorf("it has version %d, and this build reads %d", stored.Version, formatVersion)
+		return value, fmt.Errorf("it has format version %d, and this build reads version %d", stored.Version, formatVersion)
 	}
 	return stored.Data, nil
 }
