@@ -58,7 +58,7 @@ func TestSurplus(t *testing.T) {
 func TestSchedules(t *testing.T) {
 	for text, want := range map[string]string{
 		"0 * * * *": "Fri 20:00", "@daily": "Sat 00:00", "@every 90m": "Fri 20:40", "0 3 * * 7": "Sun 03:00", "0 3 * * 1,7": "Sun 03:00",
-		"0 3 * * 5-7/2": "Sun 03:00", "0 3 * * 2-7/3": "Tue 03:00", "0 3 * * sat-7": "Sat 03:00",
+		"0 3 * * 5-7/2": "Sun 03:00", "0 3 * * 2-7/3": "Tue 03:00", "0 3 * * sat-7": "Sat 03:00", "0 3 * * FRI-7/2": "Sun 03:00",
 		"0 0 31 2 *": "never comes", "5-1 * * * *": "not a cron", "@every 1s": "at least 10s", "": "not a cron",
 	} {
 		schedule, err := ParseSchedule(text)

@@ -49,7 +49,7 @@ func withoutSeven(weekdays string) string {
 		} else if isRange {
 			first, err := strconv.Atoi(from)
 			if err != nil {
-				first = strings.Index("sun mon tue wed thu fri sat", from) / 4
+				first = strings.Index("sun mon tue wed thu fri sat", strings.ToLower(from)) / 4
 			}
 			step, _ := strconv.Atoi(stepText)
 			if terms[i] = from + "-6"; stepped {
