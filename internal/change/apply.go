@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,7 +46,7 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
 		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
 		{"Delete the files that nothing uses", len(p.unused), func() error {
-			return each(p.unused, func(f file) error { return c.discard(ctx, f) })
+			return afterStoring(each(p.unused, func(f file) error { return c.discard(ctx, f) }))
 		}},
 		{"Take the registry's and the proxy's settings from the nodes", len(p.outbound.take), func() error {
 			return c.awaitOutbound(ctx, p.outbound.take, outbound.Settings{})
@@ -59,6 +60,16 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		}
 	}
 	return nil
+}
+
+// ErrStored marks a failure that came after the configuration was stored, so the stored one is no way back.
+var ErrStored = errors.New("the configuration is stored, and nodes follow it once they can; to wait again and finish, run the same command")
+
+func afterStoring(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w\n  %w", err, ErrStored)
 }
 
 func each[T any](items []T, do func(T) error) error {

@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -23,9 +22,6 @@ import (
 
 // recordsLimit outlasts a change of the controller's leader.
 const recordsLimit = 20 * time.Second
-
-// ErrStored marks a failure that came after the configuration was stored, so the stored one is no way back.
-var ErrStored = errors.New("the configuration is stored, and nodes follow it once they can; to wait again and finish, run the same command")
 
 // addNames comes before the configuration is stored, so that no kubeconfig or join command names what is not served.
 func (c *Client) addNames(ctx context.Context, f *front) error {
@@ -57,13 +53,6 @@ func (c *Client) settleNames(ctx context.Context, f *front) error {
 		err = c.awaitNodes(ctx, onServers, f.awaitsSettling)
 	}
 	return afterStoring(err)
-}
-
-func afterStoring(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w\n  %w", err, ErrStored)
 }
 
 func (c *Client) hold(ctx context.Context, names []string) error {
