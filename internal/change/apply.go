@@ -2,10 +2,10 @@ package change
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,8 +13,6 @@ import (
 
 	"keelson.dev/keelson/internal/manifest"
 	"keelson.dev/keelson/internal/outbound"
-	"keelson.dev/keelson/internal/status"
-	"keelson.dev/keelson/internal/wake"
 )
 
 // step is left out if it has no work.
@@ -47,7 +45,9 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		{"Finish etcd's move", p.move.work(), func() error { return c.requestShape(ctx, nil) }},
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
 		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
-		{"Delete the files that nothing uses", len(p.unused), func() error { return c.prune(ctx, p.unused) }},
+		{"Delete the files that nothing uses", len(p.unused), func() error {
+			return afterStoring(each(p.unused, func(f file) error { return c.discard(ctx, f) }))
+		}},
 		{"Take the registry's and the proxy's settings from the nodes", len(p.outbound.take), func() error {
 			return c.awaitOutbound(ctx, p.outbound.take, outbound.Settings{})
 		}},
@@ -62,6 +62,16 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 	return nil
 }
 
+// ErrStored marks a failure that came after the configuration was stored, so the stored one is no way back.
+var ErrStored = errors.New("the configuration is stored, and nodes follow it once they can; to wait again and finish, run the same command")
+
+func afterStoring(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w\n  %w", err, ErrStored)
+}
+
 func each[T any](items []T, do func(T) error) error {
 	for _, item := range items {
 		if err := do(item); err != nil {
@@ -69,6 +79,10 @@ func each[T any](items []T, do func(T) error) error {
 		}
 	}
 	return nil
+}
+
+func (c *Client) writeAll(ctx context.Context, writes []write) error {
+	return each(writes, func(w write) error { return c.write(ctx, w) })
 }
 
 func (c *Client) write(ctx context.Context, w write) error {
@@ -106,76 +120,4 @@ func (c *Client) takeOver(ctx context.Context, w write) error {
 	}
 	_, err = resource.Update(ctx, live, metav1.UpdateOptions{FieldManager: manifest.FieldManager})
 	return err
-}
-
-// Failure is a change that the cluster has turned down.
-type Failure struct{ status.Problem }
-
-func (f Failure) Error() string { return f.String() }
-
-// The objects and the nodes' reports are not read at one instant, so one look can mix two states.
-const (
-	confirmSuccess = time.Second
-	confirmFailure = 3 * time.Second
-)
-
-// follow waits until each component's present template serves everywhere, or one has failed.
-func (c *Client) follow(ctx context.Context, components []string) error {
-	return c.followAlso(ctx, components, func(status.Cluster) *status.Problem { return nil })
-}
-
-// followAlso is follow that also waits for as long as holdUp finds a problem.
-func (c *Client) followAlso(ctx context.Context, components []string, holdUp func(status.Cluster) *status.Problem) error {
-	var doneSince, failedSince time.Time
-	lasted := func(since *time.Time, holds bool, needed time.Duration) bool {
-		if !holds {
-			*since = time.Time{}
-		} else if since.IsZero() {
-			*since = time.Now()
-		}
-		return holds && time.Since(*since) >= needed
-	}
-	for waitingFor := "the API"; ; {
-		if cluster, err := c.gather(ctx); err == nil {
-			rollout := cluster.Rollout(components, c.mountFailures(ctx))
-			if problem := holdUp(cluster); problem != nil && !rollout.Failed {
-				rollout.Problem = problem
-			}
-			if lasted(&failedSince, rollout.Failed, confirmFailure) {
-				return Failure{*rollout.Problem}
-			}
-			if lasted(&doneSince, rollout.Problem == nil, confirmSuccess) {
-				return nil
-			}
-			if rollout.Problem != nil && ctx.Err() == nil {
-				waitingFor, _, _ = strings.Cut(rollout.Problem.String(), "\n")
-				c.progress.Detail(waitingFor)
-				waitingFor = strings.Join(append([]string{waitingFor}, heldUp(cluster, components)...), "\n  ")
-			}
-		} else if ctx.Err() == nil {
-			return fmt.Errorf("cannot follow the rollout: %w\n  on a master, run: bootstrap status --local", err)
-		}
-		if !wake.Pause(ctx, 2*pace) {
-			return fmt.Errorf("gave up waiting for the rollout, which goes on: %w\n  %s\n  to wait again, run the same command", ctx.Err(), waitingFor)
-		}
-	}
-}
-
-// mountFailures returns by pod UID the host paths that keep failing to mount, of which a pod's own status says nothing.
-func (c *Client) mountFailures(ctx context.Context) map[string]string {
-	// The kubelet's back-off reaches this count after some 15 s.
-	const lasting = 6
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	failures := map[string]string{}
-	events, err := c.client.CoreV1().Events(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{FieldSelector: "reason=FailedMount"})
-	if err != nil {
-		return nil
-	}
-	for _, event := range events.Items {
-		if event.Count >= lasting && strings.Contains(event.Message, "hostPath") {
-			failures[string(event.InvolvedObject.UID)] = event.Message
-		}
-	}
-	return failures
 }

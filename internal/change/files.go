@@ -2,11 +2,9 @@ package change
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/baton"
@@ -20,9 +18,8 @@ type file struct{ kind, name string }
 
 func (f file) String() string { return f.kind + " " + component.Namespace + "/" + f.name }
 
-// planFiles checks the secret files that are given only by digest, and finds those that nothing will use.
-// It looks at the cluster and not at the stored configuration, since a failed apply leaves files behind too.
-func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, objects []object, cluster status.Cluster) error {
+// listFiles returns all Secrets and ConfigMaps of kube-system.
+func (c *Client) listFiles(ctx context.Context) ([]corev1.Secret, []corev1.ConfigMap, error) {
 	var secrets *corev1.SecretList
 	var configMaps *corev1.ConfigMapList
 	if err := c.persist(ctx, func(ctx context.Context) (err error) {
@@ -31,26 +28,25 @@ func (c *Client) planFiles(ctx context.Context, p *Plan, running Running, object
 		}
 		return err
 	}); err != nil {
-		return err
+		return nil, nil, err
 	}
-	p.checkDigests(running.Cluster, secrets.Items)
-	p.planDNS(ctx, running.Cluster, secrets.Items, cluster)
-	p.planSnapshots(running.Cluster, secrets.Items)
-	p.planOutbound(running.Cluster, secrets.Items, configMaps.Items, cluster)
+	return secrets.Items, configMaps.Items, nil
+}
 
-	used := p.usedFiles(objects, cluster)
+// planFiles finds the components' files that nothing will use.
+// It looks at the cluster and not at the stored configuration, since a failed apply leaves files behind too.
+func (p *Plan) planFiles(secrets []corev1.Secret, configMaps []corev1.ConfigMap, used map[file]bool) {
 	consider := func(kind string, object metav1.ObjectMeta) {
 		if f := (file{kind, object.Name}); fileOwner(f.name) != "" && !used[f] && slices.ContainsFunc(object.ManagedFields, isOurs) {
 			p.discard(f)
 		}
 	}
-	for _, secret := range secrets.Items {
+	for _, secret := range secrets {
 		consider("Secret", secret.ObjectMeta)
 	}
-	for _, configMap := range configMaps.Items {
+	for _, configMap := range configMaps {
 		consider("ConfigMap", configMap.ObjectMeta)
 	}
-	return nil
 }
 
 func (p *Plan) discard(files ...file) {
@@ -94,6 +90,7 @@ func (p *Plan) usedFiles(objects []object, cluster status.Cluster) map[file]bool
 	return used
 }
 
+// checkDigests looks for the secret files that are given only by digest.
 func (p *Plan) checkDigests(running *config.Cluster, secrets []corev1.Secret) {
 	for _, name := range config.ComponentNames() {
 		var held []string
@@ -108,32 +105,37 @@ func (p *Plan) checkDigests(running *config.Cluster, secrets []corev1.Secret) {
 			if f.Digest == "" || slices.Contains(held, f.Digest) {
 				continue
 			}
-			text := fmt.Sprintf("components.%s.files: no Secret holds %s with that digest; give its text in content or from", name, f.Path)
-			// The stored configuration must stay able to restore everything else.
-			if slices.Contains(running.Components[name].Files, f) {
-				p.Notes = append(p.Notes, text)
-			} else {
-				p.Refusals = append(p.Refusals, text)
-			}
+			p.lacksSecret(slices.Contains(running.Components[name].Files, f),
+				"components.%s.files: no Secret holds %s with that digest; give its text in content or from", name, f.Path)
 		}
 	}
 }
 
-func (c *Client) prune(ctx context.Context, files []file) error {
-	for _, f := range files {
-		remove := c.client.CoreV1().ConfigMaps(component.Namespace).Delete
-		switch f.kind {
-		case "Secret":
-			remove = c.client.CoreV1().Secrets(component.Namespace).Delete
-		case "Role":
-			remove = c.client.RbacV1().Roles(component.Namespace).Delete
-		case "RoleBinding":
-			remove = c.client.RbacV1().RoleBindings(component.Namespace).Delete
-		}
-		err := c.persist(ctx, func(ctx context.Context) error { return remove(ctx, f.name, metav1.DeleteOptions{}) })
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("delete %s: %w", f, err)
-		}
+// lacksSecret refuses a secret that is given only by a digest which nothing matches. If the stored configuration has the
+// same one it makes a note instead, since that configuration must stay able to restore everything else.
+func (p *Plan) lacksSecret(isStored bool, format string, args ...any) {
+	if isStored {
+		p.note(format, args...)
+	} else {
+		p.refuse(format, args...)
 	}
-	return nil
+}
+
+func hasSecret(secrets []corev1.Secret, name string) bool {
+	return slices.ContainsFunc(secrets, func(s corev1.Secret) bool { return s.Name == name })
+}
+
+func (c *Client) discard(ctx context.Context, f file) error {
+	request := c.client.CoreV1().ConfigMaps(component.Namespace).Delete
+	switch f.kind {
+	case "Secret":
+		request = c.client.CoreV1().Secrets(component.Namespace).Delete
+	case "Role":
+		request = c.client.RbacV1().Roles(component.Namespace).Delete
+	case "RoleBinding":
+		request = c.client.RbacV1().RoleBindings(component.Namespace).Delete
+	case "DaemonSet":
+		request = c.client.AppsV1().DaemonSets(component.Namespace).Delete
+	}
+	return c.remove(ctx, f, func(ctx context.Context) error { return request(ctx, f.name, metav1.DeleteOptions{}) })
 }

@@ -2,10 +2,8 @@ package change
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,9 +22,6 @@ import (
 
 // recordsLimit outlasts a change of the controller's leader.
 const recordsLimit = 20 * time.Second
-
-// ErrStored marks a failure that came after the configuration was stored, so the stored one is no way back.
-var ErrStored = errors.New("the configuration is stored, and nodes follow it once they can; to wait again and finish, run the same command")
 
 // addNames comes before the configuration is stored, so that no kubeconfig or join command names what is not served.
 func (c *Client) addNames(ctx context.Context, f *front) error {
@@ -60,13 +55,6 @@ func (c *Client) settleNames(ctx context.Context, f *front) error {
 	return afterStoring(err)
 }
 
-func afterStoring(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w\n  %w", err, ErrStored)
-}
-
 func (c *Client) hold(ctx context.Context, names []string) error {
 	configMaps := c.client.CoreV1().ConfigMaps(component.Namespace)
 	return c.persist(ctx, func(ctx context.Context) error {
@@ -84,7 +72,7 @@ func (c *Client) hold(ctx context.Context, names []string) error {
 
 func (c *Client) awaitPublished(ctx context.Context, wanted admission.Info) error {
 	return c.await(ctx, func() (string, error) {
-		configMap, err := c.published(ctx)
+		configMap, err := c.configMap(ctx, admission.InfoName)
 		if err != nil {
 			return "", err
 		}
@@ -99,13 +87,10 @@ func (c *Client) awaitPublished(ctx context.Context, wanted admission.Info) erro
 func (c *Client) awaitRecords(ctx context.Context, f *front) error {
 	began, leaving := time.Now(), except(f.held, f.kept, f.wanted.SharedNames)
 	return c.await(ctx, func() (string, error) {
-		var stored *corev1.ConfigMap
-		if err := c.persist(ctx, func(ctx context.Context) (err error) {
-			if stored, err = c.client.CoreV1().ConfigMaps(component.Namespace).Get(ctx, dnsrecords.ReportName, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-				stored, err = new(corev1.ConfigMap), nil
-			}
-			return err
-		}); err != nil {
+		stored, err := c.configMap(ctx, dnsrecords.ReportName)
+		if apierrors.IsNotFound(err) {
+			stored = new(corev1.ConfigMap)
+		} else if err != nil {
 			return "", err
 		}
 		report, _ := dnsrecords.Decode[dnsrecords.Report](stored.Data[dnsrecords.ReportKey]) // the controller has yet to write it
@@ -119,7 +104,7 @@ func (c *Client) awaitRecords(ctx context.Context, f *front) error {
 }
 
 func awaitsRecords(report dnsrecords.Report, name string) string {
-	if slices.ContainsFunc(report.Names, func(kept dnsrecords.Kept) bool { return kept.Name == name && len(kept.Records) > 0 }) {
+	if report.HasRecords(name) {
 		return ""
 	}
 	return strings.Join(append([]string{"keelson-controller to make the DNS records of " + name}, report.Troubles...), ": ")

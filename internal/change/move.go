@@ -2,7 +2,6 @@ package change
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -89,13 +88,7 @@ func (p *Plan) planMove(cluster status.Cluster, running *config.Cluster) {
 
 // isDown does not go by one slow answer alone. The controller judges each step again before it takes it.
 func isDown(cluster status.Cluster, name string) bool {
-	node := cluster.Node(name)
-	silent := slices.ContainsFunc(cluster.Members(), func(m etcd.Member) bool { return m.Name == name && !m.Healthy })
-	return cluster.Answers[name].Err != nil && (node == nil || !kube.IsReady(node) || silent)
-}
-
-func (p *Plan) refuse(format string, args ...any) {
-	p.Refusals = append(p.Refusals, fmt.Sprintf(format, args...))
+	return cluster.Answers[name].Err != nil && (!kube.IsReady(cluster.Node(name)) || cluster.MemberIsSilent(name))
 }
 
 // planEtcdNodes finds the nodes that are to hold a dedicated etcd.
@@ -112,7 +105,7 @@ func (p *Plan) planEtcdNodes(cluster status.Cluster) {
 		case node == nil:
 			p.refuse("node %[1]s is to hold etcd, and has not joined; run on it what this prints: bootstrap token create --role etcd --node %[1]s", declared.Name)
 		case isDown(cluster, node.Name):
-			p.refuse("node %s is to hold etcd, and is down", node.Name)
+			p.refuse("node %s is to hold etcd, and is down; bring it back, or declare another with role etcd", node.Name)
 		case !slices.Contains(roster.RolesOf(node), roster.Etcd):
 			p.move.promote = append(p.move.promote, node.Name)
 		}
@@ -122,7 +115,7 @@ func (p *Plan) planEtcdNodes(cluster status.Cluster) {
 		p.refuse("etcd.placement is dedicated, and no node has the etcd role, so the masters' API servers would have no etcd; " +
 			"declare joined nodes with role etcd, or run: bootstrap node promote NODE --role etcd")
 	case !cluster.DedicatedEtcd && (after-1)/2 < (now-labelled-1)/2:
-		p.Notes = append(p.Notes, fmt.Sprintf("etcd will have %d members, which tolerate fewer failures than the masters' %d", after, now-labelled))
+		p.note("etcd will have %d members, which tolerate fewer failures than the masters' %d", after, now-labelled)
 	}
 }
 

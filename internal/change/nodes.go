@@ -5,10 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +19,6 @@ import (
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/internal/wake"
-	"keelson.dev/keelson/pkg/config"
 )
 
 // zoning is a Node's new zone, or nil for none.
@@ -39,7 +36,7 @@ func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 		answer := cluster.Answers[node.Name]
 		switch state := answer.Report.Kubelet; {
 		case cluster.IsOff(node.Name):
-			p.Notes = append(p.Notes, "node "+node.Name+" is down; apply again when it is back, to give it the kubelet settings")
+			p.note("node %s is down; apply again when it is back, to give it the kubelet settings", node.Name)
 		case state == nil && reconfigured, state != nil && (state.Digest != wanted || state.Verdict.Failed()):
 			// The same settings need no restart, and only clear the verdict on those that failed.
 			if p.kubelets = append(p.kubelets, node.Name); state == nil || state.Digest != wanted {
@@ -62,27 +59,6 @@ func (p *Plan) planNodes(cluster status.Cluster, running Running) {
 			p.Changes = append(p.Changes, Change{Action: map[bool]string{true: "untaint", false: "taint"}[schedulable], Object: "Node " + node.Name})
 		}
 	}
-}
-
-// heldUp names the nodes that are down and so halt a rollout: a DaemonSet counts their pods as the one that it may lack.
-func heldUp(cluster status.Cluster, components []string) []string {
-	var notes []string
-	for _, node := range cluster.Nodes {
-		if !cluster.IsOff(node.Name) {
-			continue
-		}
-		halted := slices.DeleteFunc(slices.Clone(components), func(name string) bool {
-			if component.Name(name).OnBootPath() {
-				return !cluster.Runs(roster.RolesOf(&node), component.Name(name))
-			}
-			return name != config.ComponentKubeProxy && name != config.ComponentFlannel
-		})
-		if len(halted) > 0 {
-			notes = append(notes, fmt.Sprintf("node %[1]s is down, which halts the rollout of %[2]s; bring it back, or run: bootstrap node remove %[1]s",
-				node.Name, strings.Join(halted, ", ")))
-		}
-	}
-	return notes
 }
 
 // setLabel takes the label off if value is nil.
@@ -137,11 +113,19 @@ func (c *Client) setKubelet(ctx context.Context, node string, settings []byte) e
 				waitingFor = "it to take the settings: " + err.Error()
 			}
 		}
-		c.progress.Detail(node + ": waiting for " + waitingFor)
-		if !wake.Pause(ctx, 2*pace) {
-			return errors.Join(fmt.Errorf("%s: gave up waiting for %s", node, waitingFor), ctx.Err())
+		if err := c.pauseFor(ctx, node, waitingFor); err != nil {
+			return err
 		}
 	}
+}
+
+// pauseFor comes between two looks at a node. It fails once the time is up.
+func (c *Client) pauseFor(ctx context.Context, node, waitingFor string) error {
+	c.progress.Detail(node + ": waiting for " + waitingFor)
+	if !wake.Pause(ctx, 2*pace) {
+		return fmt.Errorf("%s: gave up waiting for %s: %w", node, waitingFor, ctx.Err())
+	}
+	return nil
 }
 
 func (c *Client) kubeletState(ctx context.Context, node string) (*kubelet.State, error) {

@@ -19,7 +19,6 @@ import (
 	"keelson.dev/keelson/internal/outboundconfig"
 	"keelson.dev/keelson/internal/outboundnode"
 	"keelson.dev/keelson/internal/status"
-	"keelson.dev/keelson/internal/wake"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/render"
 )
@@ -74,7 +73,7 @@ func (p *Plan) planOutbound(running *config.Cluster, secrets []corev1.Secret, co
 	default:
 		return
 	}
-	p.Notes = append(p.Notes, "each node restarts containerd if the proxy or a CA changes, and the kubelet if the registry's credentials do; containers keep running")
+	p.note("each node restarts containerd if the proxy or a CA changes, and the kubelet if the registry's credentials do; containers keep running")
 }
 
 func storedLogins(cfg *config.Cluster) []outboundconfig.Secret {
@@ -96,13 +95,9 @@ func (p *Plan) planLogins(running *config.Cluster, secrets []corev1.Secret) {
 		}) {
 			continue
 		}
-		text := w.Field + ": no Secret holds them with that digest; give their text in content or from"
-		// The stored configuration must stay able to restore everything else.
-		if slices.Contains(storedLogins(running), w) {
-			p.Notes, p.outbound.lostLogin = append(p.Notes, text), true
-		} else {
-			p.Refusals = append(p.Refusals, text)
-		}
+		isStored := slices.Contains(storedLogins(running), w)
+		p.outbound.lostLogin = p.outbound.lostLogin || isStored
+		p.lacksSecret(isStored, "%s: no Secret holds them with that digest; give their text in content or from", w.Field)
 	}
 }
 
@@ -153,9 +148,8 @@ func (c *Client) awaitOutboundOn(ctx context.Context, node, digest string) error
 		default:
 			return fmt.Errorf("%s cannot take the settings of images and httpProxy: %s", node, cmp.Or(verdict.Error, "it finds others in ConfigMap "+outbound.ConfigMapName))
 		}
-		c.progress.Detail(node + ": waiting for " + waitingFor)
-		if !wake.Pause(ctx, 2*pace) {
-			return errors.Join(fmt.Errorf("%s: gave up waiting for %s", node, waitingFor), ctx.Err())
+		if err := c.pauseFor(ctx, node, waitingFor); err != nil {
+			return err
 		}
 	}
 }

@@ -20,6 +20,14 @@ import (
 
 const podRangeIsFixed = "a node's share of that range is fixed when it registers"
 
+// Impossible returns those of a Plan's refusals that no other change to the cluster could lift.
+func Impossible(running Running, wanted *config.Cluster) []string {
+	if running.Lost != nil {
+		return nil
+	}
+	return refuseSettings(running.Cluster, wanted)
+}
+
 // refuseSettings returns a reason for each setting that differs and that a running cluster cannot follow.
 func refuseSettings(running, wanted *config.Cluster) []string {
 	var refusals []string
@@ -103,10 +111,7 @@ func refusePodRange(cluster status.Cluster, wanted *config.Cluster) []string {
 func nodeNotes(running, wanted *config.Cluster) []string {
 	var notes []string
 	for _, node := range wanted.Nodes {
-		var was config.Node
-		if i := slices.IndexFunc(running.Nodes, func(n config.Node) bool { return n.Name == node.Name }); i >= 0 {
-			was = running.Nodes[i]
-		}
+		was, _ := running.Node(node.Name)
 		note := func(field string, differs bool, actor string) {
 			if differs {
 				notes = append(notes, fmt.Sprintf("node %s: its new %s is only stored, and the machine stays as it is; %s", node.Name, field, actor))
