@@ -35,7 +35,7 @@ func (p *parser) loadAddons() {
 		for _, file := range files {
 			if !seen[file] {
 				seen[file] = true
-				p.loadManifest(field, file)
+				p.loadAddon(field, file)
 			}
 		}
 	}
@@ -69,26 +69,34 @@ func isManifestName(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
-func (p *parser) loadManifest(field, file string) {
-	data, err := readFile(file, MaxSize)
-	if err != nil {
-		p.fail(field, file, "%s", reason(err))
+func (p *parser) loadAddon(field, file string) {
+	manifest, documents, ok := p.readManifest(field, file, file)
+	if !ok {
 		return
 	}
-	documents, problem := parseDocuments(data)
-	if problem != nil {
-		p.fail(field, file, "line %d: %s", max(problem.Line, 1), problem.Message)
-		return
-	}
-	text, _ := cleanText(data) // parseDocuments found it clean
-	manifest := Manifest{Name: p.manifestName(file), Data: text, Sensitive: holdsPrivateKey(string(text))}
 	for _, document := range documents {
 		if member(document, "apiVersion") == "" || member(document, "kind") == "" {
 			p.fail(field, file, "line %d: is not a Kubernetes object, which has an apiVersion and a kind", document.Line)
 		}
-		manifest.Sensitive = manifest.Sensitive || holdsSecret(document)
 	}
+	manifest.Name = p.manifestName(file)
 	p.Addons.Loaded = append(p.Addons.Loaded, manifest)
+}
+
+// readManifest returns a file as a Manifest that has no name yet, and its documents. shown is its name in a problem.
+func (p *parser) readManifest(field, shown, file string) (_ Manifest, documents []*yaml.Node, ok bool) {
+	data, err := readFile(file, MaxSize)
+	if err != nil {
+		p.fail(field, shown, "%s", reason(err))
+		return Manifest{}, nil, false
+	}
+	documents, problem := parseDocuments(data)
+	if problem != nil {
+		p.fail(field, shown, "line %d: %s", max(problem.Line, 1), problem.Message)
+		return Manifest{}, nil, false
+	}
+	text, _ := cleanText(data) // parseDocuments found it clean
+	return Manifest{Data: text, Sensitive: holdsPrivateKey(string(text)) || slices.ContainsFunc(documents, holdsSecret)}, documents, true
 }
 
 // manifestName leaves alone a name that it made before, so that an asset directory renders to itself.

@@ -9,12 +9,14 @@ import (
 	"keelson.dev/keelson/internal/zones"
 )
 
+var roles = []Role{RoleControlPlane, RoleAPI, RoleEtcd, RoleWorker}
+
 func (p *parser) checkNodes() {
 	names, addresses := map[string]int{}, map[netip.Addr]string{}
 	for i := range p.Nodes {
 		node, field := &p.Nodes[i], item("nodes", i)
 		p.require(field+".name", &node.Name, NodeName)
-		p.clean(field+".role", (*string)(&node.Role), oneOf(RoleControlPlane, RoleAPI, RoleEtcd, RoleWorker))
+		p.clean(field+".role", (*string)(&node.Role), oneOf(roles...))
 		p.clean(field+".interface", &node.Interface, interfaceName)
 		p.clean(field+".zone", &node.Zone, labelValue)
 		p.checkAltNames(field+".altNames", node.AltNames)
@@ -56,7 +58,7 @@ func (p *parser) checkTopology() {
 	byRole := map[Role][]Node{}
 	for i, node := range p.Nodes {
 		// With one role in doubt, every conclusion would be too.
-		if p.unreadable[item("nodes", i)] || !slices.Contains([]Role{RoleControlPlane, RoleAPI, RoleEtcd, RoleWorker}, node.Role) {
+		if p.unreadable[item("nodes", i)] || !slices.Contains(roles, node.Role) {
 			return
 		}
 		byRole[node.Role] = append(byRole[node.Role], node)

@@ -149,22 +149,8 @@ func (p *parser) loadCA(field string, ca *string) {
 
 // loadLogin leaves credentials as USER:PASSWORD, or as their digest.
 func (p *parser) loadLogin(field string, credentials *Credentials, parse func(string) (outbound.Login, error)) {
-	if credentials == nil {
-		return
-	}
-	before, file := len(p.problems), credentials.File()
-	if p.loadFile(field, &file); len(p.problems) > before || file.Content == "" {
-		return
-	}
-	text, problem := cleanText([]byte(file.Content))
-	if problem != nil {
-		p.fail(field, credentials.From, "%s", problem.Message)
-		return
-	}
-	login, err := parse(string(text))
-	if err != nil {
-		p.fail(field, credentials.From, "%v", err)
-		return
-	}
-	*credentials = Credentials{Content: login.Text()}
+	p.loadCredentials(field, credentials, func(text string) (string, error) {
+		login, err := parse(text)
+		return login.Text(), err
+	})
 }

@@ -84,10 +84,8 @@ func (p *parser) checkVersions() {
 
 // versionTag returns an image's tag if that names a version, or else "".
 func versionTag(image string) string {
-	name, _, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], "@")
-	_, tag, _ := strings.Cut(name, ":")
 	// A tag cannot hold a version's "+", so builds follow a "_".
-	tag, _, _ = strings.Cut(tag, "_")
+	tag, _, _ := strings.Cut(Tag(image), "_")
 	if _, ok := parseRelease(tag); !ok {
 		return ""
 	}

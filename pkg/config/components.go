@@ -1,7 +1,6 @@
 package config
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -80,17 +79,16 @@ func (c *Cluster) VersionOmitted(component string) bool {
 
 // Image returns the image that a component runs.
 func (c *Cluster) Image(component string) string {
-	image := c.Components[component].Image
-	if own := c.Components[component]; component == ComponentEventsEtcd && own.Image+own.Version == "" {
+	switch own := c.Components[component]; {
+	case component == ComponentEventsEtcd && own.Image+own.Version == "":
 		return c.Image(ComponentEtcd)
+	case own.Fixed():
+		return own.Image
+	case own.Image != "":
+		return own.Image + ":" + c.Version(component)
+	default:
+		return c.repository(component) + ":" + c.Version(component)
 	}
-	if image == "" {
-		image = c.repository(component)
-	}
-	if strings.ContainsAny(path.Base(image), ":@") {
-		return image
-	}
-	return image + ":" + c.Version(component)
 }
 
 func (c *Cluster) repository(component string) string {

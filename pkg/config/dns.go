@@ -45,31 +45,10 @@ type DNS struct {
 	InstanceRole bool `json:"instanceRole,omitzero"`
 }
 
-// Credentials are a secret file that needs no path. The fields are those of File.
-type Credentials struct {
-	Content string `json:"content,omitzero"`
-	From    string `json:"from,omitzero"`
-	Digest  string `json:"digest,omitzero"`
-}
-
-// File returns the credentials as the secret file that they are delivered as.
-func (c Credentials) File() File {
-	return File{Content: c.Content, From: c.From, Digest: c.Digest, Secret: true}
-}
-
-// stored returns a digest in place of the credentials. c may be nil.
-func (c *Credentials) stored() *Credentials {
-	if c == nil {
-		return nil
-	}
-	return &Credentials{Digest: c.File().Sum()}
-}
-
 const (
 	defaultDNSTTL    = 30
 	maxDNSTTL        = 86400
 	defaultDNSSecret = "keelson-dns"
-	dnsCredentials   = "api.dns.credentials"
 )
 
 // stored returns the settings with a digest in place of the credentials. d may be nil.
@@ -177,28 +156,14 @@ func (p *parser) checkDNSCredentials() {
 		d.CredentialsSecret = defaultDNSSecret
 		p.warn("api.dns", "", "has no credentials, so no record is made until you run: kubectl -n kube-system create secret generic %s --from-file=FILE", defaultDNSSecret)
 	}
-	if d.Credentials == nil {
-		return
-	}
-	before, file := len(p.problems), d.Credentials.File()
-	p.loadFile(dnsCredentials, &file)
-	if len(p.problems) > before || file.Content == "" {
-		return
-	}
-	text, problem := cleanText([]byte(file.Content))
-	var err error
-	switch {
-	case problem != nil:
-		err = errors.New(problem.Message)
-	case d.Provider == dnsrecords.RFC2136:
-		_, err = dnskey.ParseTSIG(string(text), d.KeyName, d.Algorithm)
-	default:
-		_, err = dnskey.ParseAWS(string(text))
-	}
-	if err != nil {
-		p.fail(dnsCredentials, d.Credentials.From, "%v", err)
-	}
-	d.Credentials = &Credentials{Content: string(text)}
+	p.loadCredentials("api.dns.credentials", d.Credentials, func(text string) (_ string, err error) {
+		if d.Provider == dnsrecords.RFC2136 {
+			_, err = dnskey.ParseTSIG(text, d.KeyName, d.Algorithm)
+		} else {
+			_, err = dnskey.ParseAWS(text)
+		}
+		return text, err
+	})
 }
 
 func balancerTargets(text string) (string, error) {

@@ -1,15 +1,9 @@
 package config
 
-import (
-	"regexp"
-	"slices"
-	"strings"
-)
+import "strings"
 
 // NeedsManifest reports whether the user supplies the provider's manifest, in network.manifest.
 func (n NetworkProvider) NeedsManifest() bool { return n == Calico || n == Canal }
-
-var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 // checkNetworkManifest reads the vendor's manifest. Whether it is the right one shows when it is rendered.
 func (p *parser) checkNetworkManifest() {
@@ -23,8 +17,8 @@ func (p *parser) checkNetworkManifest() {
 		p.fail("network.provider", string(network.Provider),
 			"needs Calico's own manifest: download manifests/%s.yaml from a release of projectcalico/calico, and name it in network.manifest or --network-manifest", network.Provider)
 	case network.Provider.NeedsManifest():
-		if !sha256Hex.MatchString(network.ManifestDigest) {
-			p.fail("network.manifestDigest", network.ManifestDigest, "is not a SHA-256 in hex; give network.manifest instead")
+		if _, err := digest(network.ManifestDigest); err != nil {
+			p.fail("network.manifestDigest", network.ManifestDigest, "%v; give network.manifest instead", err)
 		}
 	case !given || network.Provider != Flannel && network.Provider != NoNetwork:
 	case p.origin.flags["network.provider"] != "" && p.origin.flags[field] == "":
@@ -42,20 +36,9 @@ func (p *parser) loadNetworkManifest(field string) {
 		p.fail(field, name, "must be a local file, since Keelson downloads nothing to render a cluster; fetch it first")
 		return
 	}
-	data, err := readFile(p.Path(name), MaxSize)
-	if err != nil {
-		p.fail(field, name, "%s", reason(err))
-		return
-	}
-	documents, problem := parseDocuments(data)
-	if problem != nil {
-		p.fail(field, name, "line %d: %s", max(problem.Line, 1), problem.Message)
-		return
-	}
-	text, _ := cleanText(data) // parseDocuments found it clean
-	p.Network.Loaded = &Manifest{
-		Name: string(p.Network.Provider) + ".yaml", Data: text,
-		Sensitive: holdsPrivateKey(string(text)) || slices.ContainsFunc(documents, holdsSecret),
+	if manifest, _, ok := p.readManifest(field, name, p.Path(name)); ok {
+		manifest.Name = string(p.Network.Provider) + ".yaml"
+		p.Network.Loaded = &manifest
 	}
 }
 
