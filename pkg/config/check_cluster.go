@@ -76,21 +76,3 @@ func (p *parser) checkEtcd() {
 		p.fail("etcd.external", "", "the CA, the client certificate and its key go together: give all three")
 	}
 }
-
-const registryPattern = `(?:[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?|\[[0-9a-f:]+\])(?::[0-9]{1,5})?`
-
-const repositoryPattern = `[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*`
-
-var (
-	registryForm = matching(`^`+registryPattern+`(?:/`+repositoryPattern+`)*$`,
-		"is not a registry such as mirror.example.com or mirror.example.com:5000/k8s, with no scheme")
-	imageForm = matching(`^(?:`+registryPattern+`/)?`+repositoryPattern+`(?:/`+repositoryPattern+`)*(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?$`,
-		"is not an image such as registry.example.com/name:tag")
-)
-
-func imageName(text string) (string, error) {
-	if host, rest, ok := strings.Cut(text, "/"); ok {
-		text = strings.ToLower(host) + "/" + rest
-	}
-	return imageForm(text)
-}

@@ -14,33 +14,6 @@ import (
 // maxCASize leaves room for two in the one ConfigMap that holds them.
 const maxCASize = 256 << 10
 
-// RegistryName returns a value of images.registry in its canonical spelling, or why it is none.
-func RegistryName(text string) (string, error) {
-	host, rest, _ := strings.Cut(strings.TrimSpace(text), "/")
-	host = strings.ToLower(host)
-	if !strings.ContainsAny(host, ".:") && host != "localhost" {
-		return "", errors.New("needs a dot or a port in its host, or the runtime takes it for a user of docker.io")
-	}
-	return registryForm(strings.TrimRight(host+"/"+rest, "/"))
-}
-
-func (p *parser) checkImages() {
-	images := &p.Images
-	p.clean("images.registry", &images.Registry, RegistryName)
-	if images.Registry == "" {
-		if images.CA != "" {
-			p.fail("images.ca", "", "is for images.registry, which is not set; a proxy's CA goes into httpProxy.ca")
-		}
-		if images.Credentials != nil {
-			p.fail("images.credentials", "", "are for images.registry, which is not set")
-		}
-		return
-	}
-	host, _, _ := strings.Cut(images.Registry, "/")
-	p.loadCA("images.ca", &images.CA)
-	p.loadLogin("images.credentials", images.Credentials, func(text string) (outbound.Login, error) { return outbound.ParseRegistryLogin(text, host) })
-}
-
 func (p *parser) checkHTTPProxy() {
 	proxy := p.HTTPProxy
 	if proxy == nil {

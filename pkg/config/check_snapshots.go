@@ -14,7 +14,6 @@ import (
 	"filippo.io/age"
 
 	"keelson.dev/keelson/internal/layout"
-	"keelson.dev/keelson/internal/snapshotplan"
 )
 
 // The defaults of a schedule's retention, and of the Secret for a bucket.
@@ -114,14 +113,4 @@ func storageEndpoint(text string) (string, error) {
 		return "", errors.New("must be https://HOST[:PORT] or http://HOST[:PORT], and no more")
 	}
 	return u.Scheme + "://" + u.Host, nil
-}
-
-func snapshotSchedule(text string) (_ string, err error) {
-	if text = strings.Join(strings.Fields(text), " "); !strings.HasPrefix(text, "@every ") {
-		if text, err = cronSchedule(text); err != nil {
-			return "", err
-		}
-	}
-	_, err = snapshotplan.ParseSchedule(text)
-	return text, err
 }

@@ -6,7 +6,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/internal/snapshotplan"
 )
+
+func snapshotSchedule(text string) (_ string, err error) {
+	if text = strings.Join(strings.Fields(text), " "); !strings.HasPrefix(text, "@every ") {
+		if text, err = cronSchedule(text); err != nil {
+			return "", err
+		}
+	}
+	_, err = snapshotplan.ParseSchedule(text)
+	return text, err
+}
 
 var cronTerm = regexp.MustCompile(`^(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9]\d?)?$`)
 
