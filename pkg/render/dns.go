@@ -2,11 +2,9 @@ package render
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/dnsrecords"
 	"keelson.dev/keelson/internal/dnssettings"
@@ -18,8 +16,8 @@ func (w *workload) keepsDNS() bool {
 	return w.name == config.ComponentController && w.cfg.API.DNS != nil && w.cfg.API.DNS.Provider != dnsrecords.Manual
 }
 
-// addDNS gives the controller api.dns and its credentials. They are named and hashed like files, so apply rolls them
-// out and deletes them alike. The volumes are optional: a lost Secret must not stop the controller's other work.
+// addDNS gives the controller api.dns and its credentials.
+// The volumes are optional: a lost Secret must not stop the controller's other work.
 func (w *workload) addDNS(pod *corev1.PodTemplateSpec, main *corev1.Container) {
 	if !w.keepsDNS() {
 		return
@@ -35,8 +33,7 @@ func (w *workload) addDNS(pod *corev1.PodTemplateSpec, main *corev1.Container) {
 		w.mountFor("api.dns", pod, main, volume, dir, source)
 	}
 	deliver := func(volume, dir string, file config.File) {
-		sum := sha256.Sum256([]byte(dir))
-		mount(volume, dir, w.deliver(w.name+"-file-"+hex.EncodeToString(sum[:5]), file))
+		mount(volume, dir, w.deliver(dir, file))
 		fmt.Fprintln(all, dir, file.Sum())
 	}
 	settings, _ := dnssettings.Of(w.cfg)
@@ -46,18 +43,7 @@ func (w *workload) addDNS(pod *corev1.PodTemplateSpec, main *corev1.Container) {
 	} else if d.CredentialsSecret != "" {
 		mount("dns-credentials", dnsrecords.CredentialsDir, corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: d.CredentialsSecret}})
 	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FilesAnnotation, hex.EncodeToString(all.Sum(nil)[:10]))
-}
-
-func hasDNSCredentials(cfg *config.Cluster) bool {
-	return cfg.API.DNS != nil && cfg.API.DNS.Credentials != nil
-}
-
-func absentDNSCredentials(cfg *config.Cluster) config.Problems {
-	if !hasDNSCredentials(cfg) || cfg.API.DNS.Credentials.Digest == "" {
-		return nil
-	}
-	return config.Problems{cfg.ProblemAt("api.dns.credentials", "", "has only a digest, and a new cluster needs the file itself; give content or from")}
+	setFilesHash(pod, all.Sum(nil))
 }
 
 func manualDNSWarning(cfg *config.Cluster) config.Problems {

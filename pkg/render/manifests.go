@@ -194,3 +194,12 @@ func configMap(name string, data map[string]string) *corev1.ConfigMap {
 		Data:       data,
 	}
 }
+
+func opaqueSecret(name string, data map[string][]byte) *corev1.Secret {
+	return &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: component.Namespace},
+		Type:       corev1.SecretTypeOpaque,
+		Data:       data,
+	}
+}

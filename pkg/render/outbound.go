@@ -2,17 +2,14 @@ package render
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/assets"
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/outbound"
 	"keelson.dev/keelson/internal/outboundconfig"
 	"keelson.dev/keelson/internal/yamltext"
@@ -56,27 +53,13 @@ func outboundFiles(cfg *config.Cluster) ([]File, error) {
 		if err != nil {
 			return nil, config.Problems{cfg.ProblemAt(secret.Field, "", "%v", err)}
 		}
-		secrets[secret.Name] = &corev1.Secret{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-			ObjectMeta: metav1.ObjectMeta{Name: secret.Name, Namespace: component.Namespace},
-			Type:       corev1.SecretTypeOpaque,
-			Data:       map[string][]byte{outbound.LoginKey: []byte(secret.Content), outbound.UserinfoKey: []byte(login.Userinfo())},
-		}
+		secrets[secret.Name] = opaqueSecret(secret.Name, map[string][]byte{outbound.LoginKey: []byte(secret.Content), outbound.UserinfoKey: []byte(login.Userinfo())})
 	}
 	if len(secrets) == 0 {
 		return files, nil
 	}
 	data, err := documents(secrets)
 	return append(files, File{Name: OutboundSecretsFile, Data: data, Secret: true}), err
-}
-
-func absentLogins(cfg *config.Cluster) (problems config.Problems) {
-	for _, secret := range outboundconfig.Secrets(cfg) {
-		if secret.Digest != "" {
-			problems = append(problems, cfg.ProblemAt(secret.Field, "", "has only a digest, and a new cluster needs the file itself; give content or from"))
-		}
-	}
-	return problems
 }
 
 // usesProxy reports whether the workload talks to the world outside a cluster that has a proxy.
@@ -100,7 +83,7 @@ func (w *workload) addProxy(pod *corev1.PodTemplateSpec, main *corev1.Container)
 	if credentials := w.cfg.HTTPProxy.Credentials; credentials != nil {
 		fmt.Fprintln(all, credentials.File().Sum())
 	}
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FilesAnnotation, hex.EncodeToString(all.Sum(nil)[:10]))
+	setFilesHash(pod, all.Sum(nil))
 }
 
 // addProxyVolumes gives the controller files and no variables, so that its clients of the API and of etcd cannot
@@ -129,9 +112,7 @@ func (w *workload) addProxyVariables(pod *corev1.PodTemplateSpec, main *corev1.C
 	own.Direct = slices.Concat(proxy.Direct, []string{"$(NODE_ADDRESS)"})
 	variables := own.EnvironmentAs(userinfo)
 	if proxy.CA != "" {
-		// Named like a file, so that apply deletes it alike, and eject keeps it.
-		sum, dir := sha256.Sum256([]byte(proxyCAFile)), path.Dir(proxyCAFile)
-		source := w.deliver(w.name+"-file-"+hex.EncodeToString(sum[:5]), config.File{Content: proxy.CA})
+		source, dir := w.deliver(proxyCAFile, config.File{Content: proxy.CA}), path.Dir(proxyCAFile)
 		source.ConfigMap.Items = []corev1.KeyToPath{{Key: fileKey, Path: path.Base(proxyCAFile)}}
 		w.mountFor("httpProxy", pod, main, "http-proxy-ca", dir, source)
 		variables = append(variables, outbound.TrustVariable(dir))

@@ -1,28 +1,14 @@
 package render
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/pkg/config"
 )
-
-// FilesAnnotation on a pod template is a hash of the component's files.
-// A DaemonSet rolls only when its template changes, and a file mounted by subPath is never refreshed.
-const FilesAnnotation = "keelson.dev/files"
-
-// fileKey is the one key of a file's ConfigMap or Secret.
-const fileKey = "content"
 
 // escapeArg doubles each $, which the kubelet then halves, but leaves references to node values for baton.
 var escapeArg = strings.NewReplacer(
@@ -76,73 +62,4 @@ func (w *workload) addVolumes(pod *corev1.PodSpec, main *corev1.Container, volum
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{HostPath: source}})
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: volume.MountPath, ReadOnly: volume.ReadOnly})
 	}
-}
-
-func (w *workload) addFiles(pod *corev1.PodTemplateSpec, main *corev1.Container, files []config.File) {
-	all := sha256.New()
-	for i, file := range files {
-		for _, mount := range main.VolumeMounts {
-			// The runtime cannot make a mount point inside a read-only volume, and inside another it would litter the host.
-			if within(file.Path, mount.MountPath) || within(mount.MountPath, file.Path) {
-				w.fail("files", i, file.Path, "collides with the mount at %s; choose a path elsewhere, such as under /etc/keelson", mount.MountPath)
-			}
-		}
-		// Named by path, so that adding or removing one file leaves the others' objects alone.
-		sum := sha256.Sum256([]byte(file.Path))
-		volume := "file-" + hex.EncodeToString(sum[:5])
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: w.deliver(w.name+"-"+volume, file)})
-		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: file.Path, SubPath: fileKey, ReadOnly: true})
-		fmt.Fprintln(all, file.Path, file.Sum())
-	}
-	if len(files) > 0 {
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FilesAnnotation, hex.EncodeToString(all.Sum(nil)[:10]))
-	}
-}
-
-// mountFor mounts a volume that a setting needs. All but a host's directory are read-only.
-func (w *workload) mountFor(setting string, pod *corev1.PodTemplateSpec, main *corev1.Container, volume, dir string, source corev1.VolumeSource) {
-	for _, taken := range main.VolumeMounts {
-		if taken.Name == volume || within(dir, taken.MountPath) || within(taken.MountPath, dir) {
-			w.problems = append(w.problems, w.cfg.ProblemAt("components."+w.name, taken.MountPath, "collides with the volume %s at %s, which %s needs", volume, dir, setting))
-		}
-	}
-	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: source})
-	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: dir, ReadOnly: source.HostPath == nil})
-}
-
-func within(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
-
-// deliver makes the object that holds a file, and returns the volume that shows it.
-func (w *workload) deliver(name string, file config.File) corev1.VolumeSource {
-	if !file.Secret {
-		object := configMap(name, nil)
-		if isText(file.Content) {
-			object.Data = map[string]string{fileKey: file.Content}
-		} else {
-			object.BinaryData = map[string][]byte{fileKey: []byte(file.Content)}
-		}
-		w.sources.ConfigMaps[name] = object
-		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
-	}
-	if file.Digest == "" {
-		w.sources.Secrets[name] = &corev1.Secret{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: component.Namespace},
-			Type:       corev1.SecretTypeOpaque,
-			Data:       map[string][]byte{fileKey: []byte(file.Content)},
-		}
-	}
-	source := &corev1.SecretVolumeSource{SecretName: name}
-	// Only the boot path is sure to run as root, the files' owner.
-	if component.Name(w.name).OnBootPath() {
-		source.DefaultMode = new(int32(0o400))
-	}
-	return corev1.VolumeSource{Secret: source}
-}
-
-// isText reports whether content passes through JSON and YAML unharmed.
-func isText(content string) bool {
-	return utf8.ValidString(content) && !strings.ContainsFunc(content, func(r rune) bool {
-		return !unicode.IsGraphic(r) && r != '\n' && r != '\r' && r != '\t'
-	})
 }

@@ -2,10 +2,8 @@ package render
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/snapshotplan"
 	"keelson.dev/keelson/pkg/config"
@@ -24,12 +22,11 @@ func (w *workload) addSnapshots(pod *corev1.PodTemplateSpec, main *corev1.Contai
 	}
 	settings := snapshotplan.Settings(*w.cfg.Snapshots)
 	file := config.File{Content: snapshotplan.Encode(settings)}
-	// Named and hashed like a file, so that apply rolls it out and deletes it alike.
-	name, all := sha256.Sum256([]byte(snapshotplan.SettingsDir)), sha256.Sum256([]byte(pod.Annotations[FilesAnnotation]+file.Sum()))
-	source := w.deliver(w.name+"-file-"+hex.EncodeToString(name[:5]), file)
+	source := w.deliver(snapshotplan.SettingsDir, file)
 	source.ConfigMap.Optional = new(true)
 	w.mountFor("snapshots", pod, main, "snapshots-settings", snapshotplan.SettingsDir, source)
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, FilesAnnotation, hex.EncodeToString(all[:10]))
+	all := sha256.Sum256([]byte(pod.Annotations[FilesAnnotation] + file.Sum()))
+	setFilesHash(pod, all[:])
 	if settings.OnMasters() {
 		w.mountFor("snapshots", pod, main, "snapshots", snapshotplan.MountedDir,
 			corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: settings.Destination, Type: new(corev1.HostPathDirectoryOrCreate)}})

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"syscall"
 	"time"
 
 	"keelson.dev/keelson/internal/durable"
-	"keelson.dev/keelson/internal/outboundconfig"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
 )
@@ -102,87 +100,7 @@ func makePlan(dir string, cfg *config.Cluster, options Options) (*plan, error) {
 	p := &plan{dir: dir, old: old, files: append(keys.files, files...), result: Result{
 		Dir: dir, Name: cfg.Name, KubernetesVersion: cfg.KubernetesVersion, Server: server, CAFingerprint: pki.Fingerprint(ca.Cert),
 		Written: []string{}, Removed: []string{}, NewKeys: append([]string{}, keys.made...),
-		Warnings: append(append(config.Problems{}, cfg.Warnings...), expiryWarning(ca, options.Now)...),
+		Warnings: append(config.Problems{}, slices.Concat(cfg.Warnings, expiryWarning(ca, options.Now), manualDNSWarning(cfg))...),
 	}}
-	p.result.Warnings = append(p.result.Warnings, manualDNSWarning(cfg)...)
 	return p, p.compare()
-}
-
-// publicFiles returns the files that follow from the configuration alone.
-func publicFiles(cfg *config.Cluster) ([]File, error) {
-	files, err := Manifests(cfg)
-	if err != nil {
-		return nil, err
-	}
-	for i := range files {
-		files[i].Name = path.Join(ManifestsDir, files[i].Name)
-	}
-	if problems := absentSecrets(cfg); len(problems) > 0 {
-		return nil, problems
-	}
-	source, err := networkSource(cfg)
-	if err != nil {
-		return nil, err
-	}
-	files = append(files, source...)
-	pods, err := TemporaryPods(cfg)
-	if err != nil {
-		return nil, err
-	}
-	for _, pod := range pods {
-		// A patch can put a secret file's content into a variable, which a static pod holds as plain text.
-		files = append(files, File{Name: path.Join(BootstrapManifestsDir, pod.Name+".yaml"), Data: pod.Manifest, Secret: true})
-	}
-	data, err := selfContained(cfg).Marshal()
-	hasSecret := slices.ContainsFunc(config.ComponentNames(), func(name string) bool {
-		return slices.ContainsFunc(cfg.Components[name].Files, func(f config.File) bool { return f.Secret })
-	})
-	return append(files, File{Name: ConfigFile, Data: data, Secret: hasSecret || hasDNSCredentials(cfg) || len(outboundconfig.Secrets(cfg)) > 0}), err
-}
-
-// Obstacles returns why a configuration that Manifests takes, and so a running cluster, cannot found a new one.
-func Obstacles(cfg *config.Cluster) config.Problems {
-	_, err := publicFiles(cfg)
-	problems, _ := errors.AsType[config.Problems](err)
-	if external := cfg.Etcd.External; external != nil && external.CA == "" {
-		problems = append(problems, noEtcdCredentials(cfg))
-	} else if external != nil {
-		_, caErr := importCerts(cfg.Path(external.CA))
-		_, certErr := importCerts(cfg.Path(external.Certificate))
-		_, _, keyErr := importKey(cfg.Path(external.Key))
-		if err := cmp.Or(caErr, certErr, keyErr); err != nil {
-			problems = append(problems, cfg.ProblemAt("etcd.external", "", "%v", err))
-		}
-	}
-	return problems
-}
-
-// absentSecrets refuses the configuration that a cluster stores as the source of a new one, when it lacks a file.
-func absentSecrets(cfg *config.Cluster) config.Problems {
-	problems := slices.Concat(absentDNSCredentials(cfg), absentLogins(cfg))
-	for _, name := range config.ComponentNames() {
-		for _, file := range cfg.Components[name].Files {
-			if file.Digest != "" {
-				problems = append(problems, cfg.ProblemAt("components."+name+".files", file.Path,
-					"has only a digest, and a new cluster needs the file itself; give content or from"))
-			}
-		}
-	}
-	return problems
-}
-
-// selfContained returns the configuration with its local paths leading to the copies in the asset directory.
-func selfContained(cfg *config.Cluster) *config.Cluster {
-	own := *cfg
-	if cfg.Network.Loaded != nil {
-		own.Network.Manifest = NetworkManifestFile
-	}
-	own.Addons.Manifests = nil
-	for _, addon := range cfg.Addons.Loaded {
-		own.Addons.Manifests = append(own.Addons.Manifests, path.Join(ManifestsDir, addon.Name))
-	}
-	if external := cfg.Etcd.External; external != nil {
-		own.Etcd.External = &config.ExternalEtcd{Endpoints: external.Endpoints, CA: EtcdCA.Cert(), Certificate: EtcdClient.Cert(), Key: EtcdClient.Key()}
-	}
-	return &own
 }
