@@ -55,16 +55,12 @@ type Assets struct {
 
 // Open reads an asset directory, and checks that every file which render wrote is still there.
 func Open(dir string) (*Assets, error) {
-	again := "bootstrap render --asset-dir " + dir
 	index, err := readIndex(dir)
 	if err != nil {
 		return nil, err
 	}
 	if index.Format == 0 {
-		if _, err := os.Stat(dir); err != nil {
-			return nil, fmt.Errorf("there is no asset directory at %s\n  make one: %s", dir, again)
-		}
-		return nil, fmt.Errorf("%s is not an asset directory: it has no %s\n  make one: %s", dir, indexFile, again)
+		return nil, neverRendered(dir)
 	}
 	a := &Assets{Dir: dir, KeelsonVersion: index.Keelson}
 	if index.Unfinished {

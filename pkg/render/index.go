@@ -41,9 +41,19 @@ func readIndex(dir string) (index, error) {
 		return i, fmt.Errorf("%s is damaged, or is not Keelson's\n  to keep the keys, copy tls/ into an empty directory and render there", name)
 	}
 	if i.Format != indexFormat {
-		return i, fmt.Errorf("%s has format %d, from Keelson %s, and this build reads format %d", name, i.Format, i.Keelson, indexFormat)
+		return i, fmt.Errorf("%s has format %d, from Keelson %s, and this build reads format %d\n  use the bootstrap of that version, or a later one",
+			name, i.Format, i.Keelson, indexFormat)
 	}
 	return i, nil
+}
+
+// neverRendered is the error for a directory that has no index.
+func neverRendered(dir string) error {
+	remedy := "make one: bootstrap render --asset-dir " + dir
+	if _, err := os.Stat(dir); err != nil {
+		return fmt.Errorf("there is no asset directory at %s\n  %s", dir, remedy)
+	}
+	return fmt.Errorf("%s is not an asset directory: it has no %s\n  %s", dir, indexFile, remedy)
 }
 
 func (i index) write(dir string) error {

@@ -46,7 +46,7 @@ func SetServer(dir, server string) error {
 		return err
 	}
 	if index.Format == 0 {
-		return fmt.Errorf("%s is not an asset directory: it has no %s", dir, indexFile)
+		return neverRendered(dir)
 	}
 	for _, name := range []string{AdminKubeconfig, KubeletKubeconfig} {
 		if err := setServerIn(filepath.Join(dir, name), server); err != nil {
