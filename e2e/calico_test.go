@@ -151,10 +151,7 @@ kubectl exec deployment/peer-n1 -- nc -w 1 $address 8080; done`))
 
 // calicoIsConfined uses a token like the one that the worker's kubelet gives Calico's pod.
 func calicoIsConfined(t *testing.T, c *cluster.Cluster, agent string) {
-	podOn := func(node, app string) string {
-		return kubeSystem(c, "get", "pods", "-l", "k8s-app="+app, "--field-selector", "spec.nodeName="+node, "-o", "jsonpath={.items[0].metadata.name}")
-	}
-	token := kubeSystem(c, "create", "token", agent, "--bound-object-kind", "Pod", "--bound-object-name", podOn("n2", agent))
+	token := kubeSystem(c, "create", "token", agent, "--bound-object-kind", "Pod", "--bound-object-name", podOn(c, "n2", agent))
 	credentials := rest.AnonymousClientConfig(c.Credentials(layout.AdminKubeconfig))
 	credentials.BearerToken = token
 	calico, err := corev1client.NewForConfig(c.On("n2").Reach(layout.LocalAPI, credentials))
@@ -175,7 +172,7 @@ func calicoIsConfined(t *testing.T, c *cluster.Cluster, agent string) {
 		"only the node that it runs on":  patch("nodes/n1", "annotations"),
 		"may not change a node's labels": patch("nodes/n2", "labels"),
 		"may not change a pod's labels":  patch(peer, "labels"),
-		"on the host's network":          patch("namespaces/kube-system/pods/"+podOn("n1", "kube-proxy"), "annotations"),
+		"on the host's network":          patch("namespaces/kube-system/pods/"+podOn(c, "n1", "kube-proxy"), "annotations"),
 		"bound to a pod or a node":       mint(&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: "n1"}),
 	} {
 		if err == nil || !strings.Contains(err.Error(), refusal) {

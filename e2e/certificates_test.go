@@ -49,7 +49,7 @@ func TestKeysOfOneMaster(t *testing.T) {
 	mentions(t, c.Run(rotate...), "would rotate the key on n1")
 	c.Run("sed", "-i", `s/\[secrets\]/[secrets, configmaps]/`, encryptionFile)
 	mentions(t, c.Expect(1, rotate...).Stderr, "other resources share the key")
-	if calls := caller.Finish(); len(calls.Failures)+calls.Retried > 0 {
+	if calls := caller.Finish(); calls.Disturbed() {
 		c.Miss("%v", calls)
 	}
 }
@@ -93,13 +93,19 @@ func certificateFiles(c *cluster.Cluster) map[string]string {
 	return files
 }
 
+// authorityOn reads one of the cluster's authorities, such as etcd/ca, from a master's disk.
+func authorityOn(c *cluster.Cluster, name string) *pki.Authority {
+	authority, err := pki.ParseAuthority([]byte(c.Run("cat", layout.PKI+"/"+name+".crt")), []byte(c.Run("cat", layout.PKI+"/"+name+".key")))
+	c.Must(err)
+	return authority
+}
+
 // cutWithCertificates cuts the hosts, and leaves on their disks only certificates for the time that period gives.
 // It returns how many it has replaced on each. A lab host cannot set its clock instead.
 func cutWithCertificates(c *cluster.Cluster, period func() (from, until time.Time), hosts ...string) (replaced map[string]int) {
 	authorities := map[string]*pki.Authority{}
 	for _, name := range []string{"ca", "etcd/ca", "front-proxy-ca", "kubelet-ca"} {
-		authority, err := pki.ParseAuthority([]byte(c.Run("cat", layout.PKI+"/"+name+".crt")), []byte(c.Run("cat", layout.PKI+"/"+name+".key")))
-		c.Must(err)
+		authority := authorityOn(c, name)
 		authorities[authority.Cert.Subject.String()] = authority
 	}
 	files := map[string]map[string]string{}
@@ -153,7 +159,7 @@ func kubeletHasAYear(c *cluster.Cluster, node string) cluster.Condition {
 	}
 }
 
-// expiredWhileOff is row R6.
+// expiredWhileOff boots machines whose certificates all ran out a year ago. The masters mend themselves, and the worker needs a token.
 func expiredWhileOff(t *testing.T, c *cluster.Cluster) {
 	worker := c.On("n3")
 	uid := c.Kubectl("get", "node", "n3", "-o", "jsonpath={.metadata.uid}")
@@ -233,7 +239,7 @@ func renewAndRotate(t *testing.T, c *cluster.Cluster) {
 	c.Throughout(max(time.Until(expiry)+15*time.Second, 0), "the API serves while the first certificates expire", c.Reads)
 	c.NewDeploymentGetsPod(cluster.Ready)
 	traffic.finish()
-	if calls := caller.Finish(); len(calls.Failures)+calls.Retried > 0 {
+	if calls := caller.Finish(); calls.Disturbed() {
 		c.Miss("%v", calls)
 	}
 	traffic.verify("n1", "n2")

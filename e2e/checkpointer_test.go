@@ -200,7 +200,7 @@ func TestCheckpointerOnKubeadm(t *testing.T) {
 	c.Eventually("the API answers", c.Reads)
 	awaitParent(c, "one$(POD)", "red")
 
-	c.Kubectl("-n", "kube-system", "delete", "daemonset", "keelson-checkpointer", "--ignore-not-found")
+	kubeSystem(c, "delete", "daemonset", "keelson-checkpointer", "--ignore-not-found")
 	c.Within(4*time.Minute, "the checkpointer has removed every checkpoint, and itself", c.Succeeds(
 		`test -z "$(find `+checkpointFiles+` -name '*default_shop*' -o -path '*/default/shop*' -o -name '*keelson-checkpointer*')"
 test -z "$(pgrep -x checkpointer)"`))

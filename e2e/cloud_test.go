@@ -91,7 +91,7 @@ func autoscalerComesAndGoes(t *testing.T, c *cluster.Cluster) {
 	mentions(t, c.Run("bootstrap", "status"), "cluster-autoscaler[^\n]*0 of 1 pods")
 
 	// busybox stands in for the program, and prints what it was given.
-	c.Kubectl("-n", "kube-system", "create", "secret", "generic", "cloud", "--from-literal=KEY=hush")
+	kubeSystem(c, "create", "secret", "generic", "cloud", "--from-literal=KEY=hush")
 	on := withSetting(c, storedConfig(c), fields{
 		"enabled": true, "provider": "aws", "credentialsSecret": "cloud", "env": fields{"REGION": "007 $(KEY)"},
 		"nodeGroups": []any{fields{"name": "a: $b", "min": int64(0), "max": int64(5)}},
@@ -112,7 +112,7 @@ func autoscalerComesAndGoes(t *testing.T, c *cluster.Cluster) {
 	applyConfig(t, c, 0, off)
 	same(t, "what is left of the autoscaler", objects(), "")
 	applyConfig(t, c, 0, on)
-	same(t, "what the program got", c.Kubectl("-n", "kube-system", "logs", "deployment/cluster-autoscaler"),
+	same(t, "what the program got", kubeSystem(c, "logs", "deployment/cluster-autoscaler"),
 		"--cloud-provider=aws|--nodes=0:5:a: $b|--expander=least-waste|007 $(KEY)|hush|from a file")
 
 	autoscalerHasItsRights(t, c)
@@ -256,7 +256,7 @@ func (g *group) initialized(t *testing.T, c *cluster.Cluster) {
 	kubeletsAnswer(c)
 	c.WaitMasters("n1", "n3")
 	same(t, "the nodes that must not be scaled down", protectedNodes(c), "n1 n3")
-	c.Kubectl("-n", "kube-system", "delete", "pod", "-l", "k8s-app=kube-flannel")
+	kubeSystem(c, "delete", "pod", "-l", "k8s-app=kube-flannel")
 	c.Eventually("flannel uses the cloud's address", flannelUses(c, "n3", "192.0.2.113"))
 	c.Kubectl("cordon", "n1", "n2")
 	c.DeployWeb() // on n3, while CoreDNS is on n1

@@ -53,7 +53,7 @@ func dnsOnThreeMasters(t *testing.T) {
 	t.Log("A hand-over changes no record, unless this machine is so slow that it is an outage")
 	serial := bind.Serial()
 	gap := longestUnready(c.On("n4"), c.Lab.Host("n2").Address(), func() {
-		c.Kubectl("-n", "kube-system", "delete", "pod", "-l", "k8s-app=kube-apiserver", "--field-selector", "spec.nodeName=n2")
+		kubeSystem(c, "delete", "pod", "-l", "k8s-app=kube-apiserver", "--field-selector", "spec.nodeName=n2")
 		c.WaitMasters(masters...)
 	})
 	t.Logf("n2 was unready for at most %s, and the zone has changed: %t", gap, bind.Serial() != serial)
@@ -64,7 +64,7 @@ func dnsOnThreeMasters(t *testing.T) {
 	c.Eventually("each master has its record", leadsTo(masters...))
 
 	t.Log("The records follow the loss of the master whose controller leads, and its return")
-	leader := c.Kubectl("-n", "kube-system", "get", "lease", "keelson-controller", "-o", "jsonpath={.spec.holderIdentity}")
+	leader := kubeSystem(c, "get", "lease", "keelson-controller", "-o", "jsonpath={.spec.holderIdentity}")
 	others := slices.DeleteFunc(slices.Clone(masters), func(host string) bool { return host == leader })
 	began := time.Now()
 	c.CutTogether(leader)
@@ -77,7 +77,7 @@ func dnsOnThreeMasters(t *testing.T) {
 
 	t.Log("A new name leads to HAProxy, with the server found from the zone and the key in a Secret; the old name's records go")
 	c.StartHAProxy("n4")
-	c.Kubectl("-n", "kube-system", "create", "secret", "generic", "keelson-dns", "--from-file", dnsKeyFile)
+	kubeSystem(c, "create", "secret", "generic", "keelson-dns", "--from-file", dnsKeyFile)
 	applyDNS(t, c, next, fields{"provider": "rfc2136", "loadBalancer": "ns.lab.test"})
 	c.Eventually("the names have changed places", cluster.All(bind.Has(next, "CNAME ns.lab.test."), leadsTo(), bind.Has("_keelson."+dnsName)))
 	dnsWarns(c, "")
@@ -114,8 +114,8 @@ func dnsByHand(t *testing.T) {
 	c.WriteFile(dnsKeyFile, wrong)
 	keyed := fields{"provider": "rfc2136", "server": c.Lab.Host("n3").Address(), "credentials": fields{"from": dnsKeyFile}}
 	shown := applyDNS(t, c, dnsName, keyed).Output() + dnsWarns(c, "another secret for the TSIG key keelson") + storedConfig(c)
-	mentions(t, c.Kubectl("-n", "kube-system", "get", "events", "--field-selector", "reason=DNSRecords"), "Warning.*BADSIG")
-	shown += c.Kubectl("-n", "kube-system", "logs", "-l", "k8s-app=keelson-controller", "--tail=-1") + c.Kubectl("-n", "kube-system", "get", "configmaps,daemonsets", "-o", "yaml")
+	mentions(t, kubeSystem(c, "get", "events", "--field-selector", "reason=DNSRecords"), "Warning.*BADSIG")
+	shown += kubeSystem(c, "logs", "-l", "k8s-app=keelson-controller", "--tail=-1") + kubeSystem(c, "get", "configmaps,daemonsets", "-o", "yaml")
 	if secret := regexp.MustCompile(`secret "(.*)"`).FindStringSubmatch(wrong)[1]; strings.Contains(shown, secret) {
 		t.Fatalf("the key's secret is shown:\n%s", shown)
 	}
@@ -138,7 +138,7 @@ func dnsByHand(t *testing.T) {
 	mentions(t, applyDNS(t, c, dnsName, nil).Stderr, "stays as it is")
 	dnsWarns(c, "")
 	c.Must(bind.Has(dnsName, "CNAME ns.lab.test.")(t.Context()))
-	if left := c.Kubectl("-n", "kube-system", "get", "configmaps,secrets", "-o", "name"); strings.Contains(left, "keelson-controller-file") {
+	if left := kubeSystem(c, "get", "configmaps,secrets", "-o", "name"); strings.Contains(left, "keelson-controller-file") {
 		t.Errorf("the settings or the key are left:\n%s", left)
 	}
 }

@@ -65,6 +65,11 @@ func parentOf(ctx context.Context, c *cluster.Cluster, name component.Name) (*co
 	return &pods.Items[0], nil
 }
 
+// podOn returns the name of an app's pod on a node, in the control plane's namespace.
+func podOn(c *cluster.Cluster, node, app string) string {
+	return kubeSystem(c, "get", "pods", "-l", "k8s-app="+app, "--field-selector", "spec.nodeName="+node, "-o", "jsonpath={.items[0].metadata.name}")
+}
+
 // parentsAreGone is the condition that no pod of these DaemonSets is left.
 func parentsAreGone(c *cluster.Cluster, names ...component.Name) cluster.Condition {
 	return func(ctx context.Context) error {

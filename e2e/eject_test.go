@@ -78,8 +78,7 @@ func TestEject(t *testing.T) {
 	c.Eventually("the two have different addresses", c.Succeeds(`[ $(kubectl get pods -l node=n3 -o 'jsonpath={.items[*].status.podIP}' | tr ' ' '\n' | sort -u | grep -c .) = 2 ]`))
 	c.Kubectl("scale", "deployment", "peer-n3", "--replicas=1")
 
-	c.CutTogether(hosts...)
-	powerOn := c.BootTogether(hosts...)
+	powerOn := c.PowerCutTogether(hosts...)
 	writer.Finish()
 	t.Logf("the first write was within %s of power-on", cluster.Since(powerOn))
 	c.NewDeploymentGetsPod(cluster.Ready)

@@ -72,7 +72,7 @@ func TestEndpoint(t *testing.T) {
 	mentions(t, result.Stderr, "bootstrap kubeconfig")
 	mentions(t, applyConfig(t, c, 0, named).Stdout, "^No changes")
 	same(t, "the API servers' processes", programs(), before)
-	if calls := caller.Finish(); len(calls.Failures)+calls.Retried > 0 {
+	if calls := caller.Finish(); calls.Disturbed() {
 		t.Errorf("new certificates disturbed a client: %v", calls)
 	}
 

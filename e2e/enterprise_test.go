@@ -20,8 +20,7 @@ func TestCompanyNetwork(t *testing.T) {
 	beyondCore(t)
 	c := cluster.Blank(t, lab.Options{NoImages: true})
 	same(t, "the blank host's images", c.Run("ctr", "-n", "k8s.io", "images", "list", "-q"), "")
-	writeIntermediateCA(c, "/root/company")
-	c.Render("--ca-certificate-path", "/root/company/chain.crt", "--ca-private-key-path", "/root/company/intermediate.key")
+	c.Render(intermediateCA(c)...)
 
 	behindProxy := []string{"env", "HTTPS_PROXY=http://127.0.0.1:3128", "HTTP_PROXY=http://127.0.0.1:3128"}
 	began := time.Now()
@@ -42,9 +41,10 @@ func TestCompanyNetwork(t *testing.T) {
 	c.WaitHealthy()
 }
 
-func writeIntermediateCA(c *cluster.Cluster, dir string) {
-	root, err := pki.NewAuthority("company root", time.Now())
-	c.Must(err)
+// intermediateCA writes a company's root and an intermediate CA, and returns the flags with which render takes that.
+func intermediateCA(c *cluster.Cluster) []string {
+	const dir = "/root/company"
+	root := c.NewAuthority("company root")
 	key, err := pki.NewKey()
 	c.Must(err)
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
@@ -61,4 +61,5 @@ func writeIntermediateCA(c *cluster.Cluster, dir string) {
 	c.WriteFile(dir+"/root.crt", string(pki.EncodeCerts(root.Cert)))
 	c.WriteFile(dir+"/chain.crt", string(pki.EncodeCerts(intermediate, root.Cert)))
 	c.WriteFile(dir+"/intermediate.key", string(keyPEM))
+	return []string{"--ca-certificate-path", dir + "/chain.crt", "--ca-private-key-path", dir + "/intermediate.key"}
 }

@@ -49,8 +49,7 @@ func TestEventsEtcd(t *testing.T) {
 	t.Run("log gone", func(t *testing.T) {
 		c := shared.Use(t)
 		writer := c.StartWriter()
-		c.Cut()
-		c.Boot()
+		c.PowerCut()
 		c.Sh("rm -rf " + layout.EventsData + "/member/wal; pkill -KILL -f '^/usr/local/bin/etcd .*etcd-events' || true")
 		writer.WaitForWrite()
 		c.WriteEvent(cluster.EventsEtcdctl)
@@ -67,8 +66,7 @@ func TestEventsEtcd(t *testing.T) {
 		c.Must(cluster.All(c.EventsVotersAre("n1", "n2"), c.On("n2").HasEvent(cluster.EventsEtcdctl, event, true))(t.Context()))
 
 		writer := c.StartWriter()
-		c.CutTogether("n1", "n2")
-		c.BootTogether("n1", "n2")
+		c.PowerCutTogether("n1", "n2")
 		c.Eventually("the Event has survived", func(ctx context.Context) error {
 			_, err := c.Core.Events(metav1.NamespaceDefault).Get(ctx, event, metav1.GetOptions{})
 			return err

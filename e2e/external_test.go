@@ -39,20 +39,23 @@ WantedBy=multi-user.target
 
 // certify gives the host a pair from the authority, for both ends of a connection.
 func certify(c *cluster.Cluster, authority *pki.Authority, names ...string) {
-	key, err := pki.NewKey()
-	c.Must(err)
-	cert, err := authority.Issue(pki.Request{CommonName: "external", Names: append(names, c.Host.Address()), Server: true, Client: true}, key, time.Now())
-	c.Must(err)
-	keyPEM, err := pki.EncodeKey(key)
-	c.Must(err)
+	cert, key := c.Issue(authority, pki.Request{CommonName: "external", Names: append(names, c.Host.Address()), Server: true, Client: true})
 	c.WriteFile(externalDir+"/ca.crt", string(pki.EncodeCerts(authority.Cert)))
-	c.WriteFile(externalDir+"/etcd.crt", string(pki.EncodeCerts(cert)))
-	c.WriteFile(externalDir+"/etcd.key", string(keyPEM))
+	c.WriteFile(externalDir+"/etcd.crt", cert)
+	c.WriteFile(externalDir+"/etcd.key", key)
 }
 
 func runExternal(c *cluster.Cluster, flags string) {
 	c.WriteFile("/etc/systemd/system/external.service", fmt.Sprintf(externalUnit, c.Host.Address(), flags))
 	c.Sh("systemctl enable --now external.service; sync -f /var")
+}
+
+// foundExternal starts an etcd with an authority of its own on one host, and gives another a client's files for it.
+func foundExternal(outside, client *cluster.Cluster) {
+	authority := outside.NewAuthority("external etcd")
+	certify(outside, authority)
+	certify(client, authority)
+	runExternal(outside, "--initial-cluster=external="+urlOf(outside, layout.EtcdPeerPort))
 }
 
 func urlOf(c *cluster.Cluster, port int) string {
@@ -64,11 +67,7 @@ func TestExternalEtcd(t *testing.T) {
 	beyondCore(t)
 	c := cluster.Blank(t, lab.Options{Hosts: 3})
 	outside := c.On("n3")
-	authority, err := pki.NewAuthority("external etcd", time.Now())
-	c.Must(err)
-	certify(outside, authority)
-	certify(c, authority)
-	runExternal(outside, "--initial-cluster=external="+urlOf(outside, layout.EtcdPeerPort))
+	foundExternal(outside, c)
 
 	c.Render("--etcd-servers", urlOf(outside, layout.EtcdClientPort),
 		"--etcd-ca-path", externalDir+"/ca.crt", "--etcd-certificate-path", externalDir+"/etcd.crt", "--etcd-private-key-path", externalDir+"/etcd.key")
@@ -84,8 +83,7 @@ func TestExternalEtcd(t *testing.T) {
 	c.Interrupt(cluster.Interruption{Command: rotate, Step: func(s cluster.Step) bool { return s.Number >= 2 }, After: 5 * time.Second})
 
 	writer := c.On("n2").StartWriter()
-	c.CutTogether("n1", "n2", "n3")
-	c.BootTogether("n1", "n2", "n3")
+	c.PowerCutTogether("n1", "n2", "n3")
 	c.NewDeploymentGetsPod(cluster.Ready)
 	c.WaitStatus()
 	mentions(t, c.Run(append(rotate, "-o", "json")...), `"resumed": true`, `"rewritten": [1-9]`)
@@ -106,9 +104,7 @@ func TestMoveToExternalEtcd(t *testing.T) {
 	external := "etcd: {placement: external, external: {endpoints: [" + urlOf(outside, layout.EtcdClientPort) + "]}}"
 	mentions(t, c.TryConfiguration(external).Stderr, "no member of the cluster's etcd advertises", "nothing was changed")
 
-	authority, err := pki.ParseAuthority([]byte(c.Run("cat", layout.PKI+"/etcd/ca.crt")), []byte(c.Run("cat", layout.PKI+"/etcd/ca.key")))
-	c.Must(err)
-	certify(outside, authority, "127.0.0.1")
+	certify(outside, authorityOn(c, "etcd/ca"), "127.0.0.1")
 	peer := urlOf(outside, layout.EtcdPeerPort)
 	c.Eventually("etcd takes a learner", c.Succeeds(shell.Quote(cluster.Etcdctl("member", "add", "external", "--learner", "--peer-urls", peer)...)))
 	runExternal(outside, fmt.Sprintf("--initial-cluster-state=existing --initial-cluster=n1=%s,n2=%s,external=%s",
@@ -123,8 +119,7 @@ func TestMoveToExternalEtcd(t *testing.T) {
 	c.WaitStatus()
 	mentions(t, c.TryConfiguration().Stderr, "cannot change from external to stacked")
 
-	c.CutTogether("n1", "n2", "n3")
-	c.BootTogether("n1", "n2", "n3")
+	c.PowerCutTogether("n1", "n2", "n3")
 	c.WaitStatus()
 	writer.Finish()
 }

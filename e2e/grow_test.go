@@ -63,8 +63,7 @@ func TestGrowAndShrink(t *testing.T) {
 
 	if !testing.Short() {
 		mentions(t, last.Expect(1, "bootstrap", "node", "demote", "n4", "--yes").Stderr, "n4", "only voter")
-		c.CutTogether("n2", "n3", "n4")
-		c.BootTogether("n2", "n3", "n4")
+		c.PowerCutTogether("n2", "n3", "n4")
 		last.WaitMasters("n4")
 		last.Must(cluster.All(keys.areGoneFrom(n2), keys.areGoneFrom(n3))(t.Context()))
 	}

@@ -251,7 +251,7 @@ func guardOfEtcd(t *testing.T, c *cluster.Cluster) {
 		c.Miss("etcd's plain port answers a worker")
 	}
 
-	pod := kubeSystem(c, "get", "pods", "-l", "k8s-app=etcd", "--field-selector", "spec.nodeName=n1", "-o", "jsonpath={.items[0].metadata.name}")
+	pod := podOn(c, "n1", "etcd")
 	for _, way := range []string{"exec", "portforward"} {
 		a := get(inSystem + "pods/" + pod + "/" + way)
 		// With no stream to upgrade to, the administrator's request fails too, but further on.

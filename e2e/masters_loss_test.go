@@ -207,8 +207,7 @@ func labelsRemovedFromAll(t *testing.T, c *cluster.Cluster) {
 	through.NewDeploymentGetsPod(cluster.Ready)
 	t.Logf("longest pause from the mistake itself: %s", writer.LongestPause())
 
-	c.CutTogether(everyone...)
-	powerOn := c.BootTogether(everyone...)
+	powerOn := c.PowerCutTogether(everyone...)
 	writer.WaitForWrite()
 	t.Logf("first write through the worker %s after power-on", cluster.Since(powerOn))
 	writer.Verify()

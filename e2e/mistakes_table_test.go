@@ -186,12 +186,11 @@ webhooks:
 `
 
 func clusterMistakes() []mistake {
-	const roleLabel = "node-role.kubernetes.io/control-plane"
-	unlabelled := []cluster.Cause{{Message: "label " + roleLabel}}
+	unlabelled := []cluster.Cause{{Message: "label " + cluster.RoleLabel}}
 	return []mistake{{
 		name: "removed role label",
 		commit: func(c *cluster.Cluster) {
-			c.Kubectl("label", "node", c.Host.Name(), roleLabel+"-")
+			c.Unlabel(c.Host.Name())
 			c.Eventually("the control plane's pods are gone", parentsAreGone(c, component.ControlPlane()...))
 		},
 		causes: unlabelled,

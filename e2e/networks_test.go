@@ -41,8 +41,7 @@ func deafenEth0(c *cluster.Cluster) {
 // cutAndTalkAgain cuts the power of all the hosts, and waits until the cluster is healthy and the peers talk.
 func cutAndTalkAgain(t *testing.T, c *cluster.Cluster, hosts ...string) {
 	t.Helper()
-	c.CutTogether(hosts...)
-	powerOn := c.BootTogether(hosts...)
+	powerOn := c.PowerCutTogether(hosts...)
 	// Not WaitHealthy: the kernel shortens the name of Calico's controller to that of the controller manager, which it counts.
 	c.Eventually("the cluster is healthy", c.StatusIsHealthy)
 	c.Eventually("the pods talk again", c.PeersTalk(hosts...))

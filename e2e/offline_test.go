@@ -115,7 +115,7 @@ func TestOfflineRegistryAndProxy(t *testing.T) {
 	mentions(t, c.Run(s3.Command("bootstrap", "snapshot", "list", "s3://backups/prod", "--endpoint", "http://s3.outside.test:7070")...), "_manual_")
 
 	t.Log("no password shows where people look")
-	shown := c.Run("bootstrap", "config", "get") + c.Kubectl("-n", "kube-system", "get", "configmaps,daemonsets,pods", "-o", "yaml") +
+	shown := c.Run("bootstrap", "config", "get") + kubeSystem(c, "get", "configmaps,daemonsets,pods", "-o", "yaml") +
 		worker.Run("systemctl", "show", "containerd")
 	if matches(shown, "p(@|%40)ss") {
 		t.Fatalf("a password is in:\n%s", shown)
@@ -148,8 +148,7 @@ func TestOfflineRegistryAndProxy(t *testing.T) {
 	c.Kubectl("delete", "pods", "--all")
 	registry.Stop()
 	proxy.Stop()
-	c.CutTogether("n1", "n2")
-	c.BootTogether("n1", "n2")
+	c.PowerCutTogether("n1", "n2")
 	c.WaitStatus()
 
 	t.Log("reset, or a configuration without the settings, leaves none of them")

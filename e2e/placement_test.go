@@ -79,8 +79,7 @@ func TestDedicatedFromTheStart(t *testing.T) {
 	c.Must(cluster.All(n2.VotersAre("n2"), haveNoEtcd(c, "n3"))(t.Context()))
 	mentions(t, c.Expect(1, "bootstrap", "node", "demote", "n2", "--yes").Stderr, "only voter", "--role etcd")
 
-	c.CutTogether("n1", "n2", "n3")
-	c.BootTogether("n1", "n2", "n3")
+	c.PowerCutTogether("n1", "n2", "n3")
 	c.WaitStatus()
 
 	// With all of etcd at another address, the API cannot tell the masters where it has gone.

@@ -3,13 +3,10 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
-	"keelson.dev/keelson/internal/layout"
 )
 
 // TestRecoverOnAnEtcdNode loses the only master of a cluster whose two etcds are on a node of their own.
@@ -35,23 +32,13 @@ func TestRecoverOnAnEtcdNode(t *testing.T) {
 // TestRecoverAnEarlierBuild restores data that names an image which this bootstrap cannot build.
 func TestRecoverAnEarlierBuild(t *testing.T) {
 	beyondCore(t)
-	earlier := os.Getenv("KEELSON_EARLIER")
-	if earlier == "" {
-		t.Skip("KEELSON_EARLIER does not name the bin directory of an earlier build")
-	}
+	earlier := earlierBuild(t)
 	c := cluster.Blank(t, lab.Options{Hosts: 2})
-	for _, name := range []string{"bootstrap", "baton", "checkpointer", "controller", "proxy"} {
-		program, err := os.ReadFile(filepath.Join(earlier, name))
-		c.Must(err)
-		c.Must(c.Host.WriteFile(t.Context(), "/opt/earlier/"+name, program, 0o755))
-	}
-	c.WriteFile("/root/cluster.yaml", cluster.Configuration())
-	c.Run("/opt/earlier/bootstrap", "render", "--asset-dir", cluster.Assets, "--config", "/root/cluster.yaml")
-	c.Run("/opt/earlier/bootstrap", "start", "--asset-dir", cluster.Assets)
-	c.Connect(layout.LocalAPI)
+	installBuild(t, c, earlier, nil, "n1")
+	startEarlier(c)
 	c.Join(c.Invite(), "n2")
 	c.Apply(treasure)
-	c.Run(cluster.Etcdctl("snapshot", "save", "/root/etcd.db")...)
+	etcdctl(c, "snapshot", "save", "/root/etcd.db")
 	c.Apply(later)
 
 	report, progress := recoverWith(t, c, recoverCommand("--snapshot", "/root/etcd.db"))
@@ -69,7 +56,7 @@ func TestRehearsal(t *testing.T) {
 	c.Render()
 	c.Start()
 	c.Apply(treasure)
-	c.Run(cluster.Etcdctl("snapshot", "save", "/root/etcd.db")...)
+	etcdctl(c, "snapshot", "save", "/root/etcd.db")
 	c.Apply(later)
 	duplicate := c.On("n2")
 	pack(t, c, "assets", "etcd.db")(duplicate)
@@ -84,7 +71,7 @@ func TestRehearsal(t *testing.T) {
 	c.PowerCut()
 	c.WaitMasters("n1")
 	c.Kubectl("get", "configmap", "later")
-	if roster := c.Kubectl("-n", "kube-system", "get", "configmaps", "-o", "jsonpath={..annotations}"); matches(roster, "recovery-v1") {
+	if roster := kubeSystem(c, "get", "configmaps", "-o", "jsonpath={..annotations}"); matches(roster, "recovery-v1") {
 		t.Fatalf("the real cluster was told of the recovery:\n%s", roster)
 	}
 }

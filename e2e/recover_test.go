@@ -205,7 +205,7 @@ func TestRecoverWithEtcdctl(t *testing.T) {
 		c := shared.Use(t)
 		c.DeployWeb()
 		c.Apply(treasure)
-		c.Run(cluster.Etcdctl("snapshot", "save", saved)...)
+		etcdctl(c, "snapshot", "save", saved)
 		c.Apply(later)
 		server, oldCA := c.Run("pgrep", "-f", "^httpd"), c.Run("cat", "/etc/kubernetes/pki/etcd/ca.crt")
 		refusedUnchanged(t, c, []string{"bootstrap", "recover", "--snapshot", saved}, "since the snapshot is lost", "add --yes")
@@ -249,19 +249,19 @@ func TestRecoverWithEtcdctl(t *testing.T) {
 			c.Run("diff", "-r", cluster.Assets+"/manifests", dir+"/manifests")
 			c.Run("kubectl", "--kubeconfig", dir+"/auth/kubeconfig", "get", "nodes")
 		}
-		c.Kubectl("-n", "kube-system", "delete", "daemonset", "kube-proxy")
+		kubeSystem(c, "delete", "daemonset", "kube-proxy")
 		c.Run("bootstrap", "start", "--asset-dir", "/root/from-etcd", "--timeout", "60s")
-		c.Kubectl("-n", "kube-system", "get", "daemonset", "kube-proxy")
+		kubeSystem(c, "get", "daemonset", "kube-proxy")
 		c.Run("bootstrap", "start", "--asset-dir", "/root/from-api", "--timeout", "60s")
 	})
 
 	t.Run("on a blank host, from the middle of a bad change", func(t *testing.T) {
 		c := shared.Use(t)
 		c.Apply(treasure)
-		c.Kubectl("-n", "kube-system", "patch", "daemonset", "kube-scheduler", "--type=json",
+		kubeSystem(c, "patch", "daemonset", "kube-scheduler", "--type=json",
 			`-p=[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"--no-such-flag"}]`)
 		c.Eventually("the rollout has begun", c.Succeeds("kubectl -n kube-system get pods -l k8s-app=kube-scheduler -o yaml | grep -q no-such-flag"))
-		c.Run(cluster.Etcdctl("snapshot", "save", saved)...)
+		etcdctl(c, "snapshot", "save", saved)
 		unpack := pack(t, c, "assets", "etcd.db")
 		c.Wipe()
 		unpack(c)

@@ -121,7 +121,7 @@ func keyIsRotated(t *testing.T, c *cluster.Cluster, old, printed string, masters
 	}
 }
 
-// interruptedRotation is row C7.
+// interruptedRotation has a rotation outlast two kills, a master's promotion and a power cut.
 func interruptedRotation(t *testing.T, c *cluster.Cluster) {
 	desk, rotate, old := c.On("n4"), deskCommand("secrets", "rotate-key"), secretsKey(c)
 	interrupt := func(step int, after time.Duration) {

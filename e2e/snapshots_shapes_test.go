@@ -10,7 +10,6 @@ import (
 	"keelson.dev/keelson/e2e/cluster"
 	"keelson.dev/keelson/e2e/lab"
 	"keelson.dev/keelson/internal/layout"
-	"keelson.dev/keelson/pkg/pki"
 )
 
 // TestSnapshotShapes has a master with no member of its own take snapshots, by a setting that the cluster starts with.
@@ -33,11 +32,7 @@ func TestSnapshotShapes(t *testing.T) {
 	t.Run("external", func(t *testing.T) {
 		c, settings := prepare(t)
 		outside := c.On("n2")
-		authority, err := pki.NewAuthority("external etcd", time.Now())
-		c.Must(err)
-		certify(outside, authority)
-		certify(c, authority)
-		runExternal(outside, "--initial-cluster=external="+urlOf(outside, layout.EtcdPeerPort))
+		foundExternal(outside, c)
 		c.RenderFrom(settings, "etcd: {placement: external, external: {endpoints: ['"+urlOf(outside, layout.EtcdClientPort)+"'],",
 			"  ca: "+externalDir+"/ca.crt, certificate: "+externalDir+"/etcd.crt, key: "+externalDir+"/etcd.key}}")
 		c.Start()

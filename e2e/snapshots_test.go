@@ -37,8 +37,7 @@ func TestSnapshots(t *testing.T) {
 	var recipient string
 	shared := cluster.ShareHosts(t, 3, func(c *cluster.Cluster) {
 		s3 = c.StartS3WithTLS("n3", "backups")
-		writeIntermediateCA(c, "/root/company")
-		c.Render("--ca-certificate-path", "/root/company/chain.crt", "--ca-private-key-path", "/root/company/intermediate.key")
+		c.Render(intermediateCA(c)...)
 		c.Start()
 		c.JoinMasters("n2")
 		s3.GiveSecret(c)

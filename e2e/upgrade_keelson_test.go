@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,26 +15,20 @@ import (
 	"keelson.dev/keelson/internal/layout"
 )
 
-const earlierBootstrap = "/opt/earlier/bootstrap"
-
 // installEarlier gives every host another build: that in KEELSON_EARLIER, or else this one with another version in
 // the place where the linker put it.
 func installEarlier(t *testing.T, c *cluster.Cluster, current string) {
 	t.Helper()
-	earlier := os.Getenv("KEELSON_EARLIER")
-	if earlier == "" && !strings.HasPrefix(current, "v0.1.0-") {
+	if earlier := os.Getenv("KEELSON_EARLIER"); earlier != "" {
+		installBuild(t, c, earlier, nil, c.HostNames()...)
+		return
+	}
+	if !strings.HasPrefix(current, "v0.1.0-") {
 		t.Fatalf("the version %q is too plain to be replaced; build with make, or set KEELSON_EARLIER", current)
 	}
-	for _, name := range []string{"bootstrap", "baton", "checkpointer", "controller", "proxy"} {
-		program, err := os.ReadFile(filepath.Join(cmp.Or(earlier, "../bin"), name))
-		c.Must(err)
-		if earlier == "" {
-			program = bytes.ReplaceAll(program, []byte(current), []byte(strings.Replace(current, "v0.1.0-", "v0.0.9-", 1)))
-		}
-		for _, host := range c.Lab.Hosts() {
-			c.Must(host.WriteFile(t.Context(), "/opt/earlier/"+name, program, 0o755))
-		}
-	}
+	installBuild(t, c, "../bin", func(program []byte) []byte {
+		return bytes.ReplaceAll(program, []byte(current), []byte(strings.Replace(current, "v0.1.0-", "v0.0.9-", 1)))
+	}, c.HostNames()...)
 }
 
 // builds lists the builds of Keelson's programs that run on a host, be it in a parent or a checkpoint.
@@ -53,12 +45,9 @@ func TestUpgradeKeelson(t *testing.T) {
 	if earlier == current {
 		t.Fatalf("both builds are %s", current)
 	}
-	c.WriteFile("/root/cluster.yaml", cluster.Configuration())
-	c.Run(earlierBootstrap, "render", "--asset-dir", cluster.Assets, "--config", "/root/cluster.yaml")
-	c.Run(earlierBootstrap, "start", "--asset-dir", cluster.Assets)
-	c.Connect(layout.LocalAPI)
+	startEarlier(c)
 	join := func(host string) {
-		c.On(host).Sh("/opt/earlier/" + c.Run(earlierBootstrap, "token", "create"))
+		c.On(host).Sh(earlierDir + c.Run(earlierBootstrap, "token", "create"))
 	}
 	join("n2")
 	// Only the cluster can bring this build to the nodes.
@@ -89,7 +78,7 @@ func TestUpgradeKeelson(t *testing.T) {
 
 	t.Log("a change that has begun can be taken back")
 	o.Interrupt(cluster.Interruption{
-		Command: o.command("upgrade", "--keelson"),
+		Command: deskCommand("upgrade", "--keelson"),
 		Step:    func(s cluster.Step) bool { return strings.HasPrefix(s.Title, "Take keelson-proxy") },
 	})
 	mentions(t, builds(c.On("n2")), current)
@@ -110,7 +99,7 @@ func TestUpgradeKeelson(t *testing.T) {
 	t.Log("a machine that has only the earlier bootstrap gets this build from the controller")
 	join("n3")
 	only(current, "n1", "n2", "n3")
-	same(t, "the couriers that are left", c.Kubectl("-n", "kube-system", "get", "pods", "-l", "k8s-app=keelson-courier", "-o", "name"), "")
+	same(t, "the couriers that are left", kubeSystem(c, "get", "pods", "-l", "k8s-app=keelson-courier", "-o", "name"), "")
 	c.WaitHealthy()
 	writer.Finish()
 }

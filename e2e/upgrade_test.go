@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,17 +30,13 @@ func operatorOf(t *testing.T, c *cluster.Cluster, host string) operator {
 	t.Helper()
 	o := operator{c.On(host), t}
 	o.CommandLimit = longUpgrade + time.Minute
-	o.WriteFile("/root/kubeconfig", c.Run("cat", cluster.Assets+"/auth/kubeconfig"))
+	o.WriteFile(deskKubeconfig, c.Run("cat", cluster.Assets+"/auth/kubeconfig"))
 	return o
-}
-
-func (o operator) command(args ...string) []string {
-	return slices.Concat([]string{"bootstrap"}, args, []string{"--kubeconfig", "/root/kubeconfig"})
 }
 
 func (o operator) upgrade(status int, args ...string) cluster.Result {
 	o.t.Helper()
-	result := o.Expect(status, o.command(append([]string{"upgrade", "--timeout", longUpgrade.String()}, args...)...)...)
+	result := o.Expect(status, deskCommand(append([]string{"upgrade", "--timeout", longUpgrade.String()}, args...)...)...)
 	o.t.Log(result)
 	return result
 }
@@ -49,17 +44,14 @@ func (o operator) upgrade(status int, args ...string) cluster.Result {
 func (o operator) apply(status int, lines ...string) cluster.Result {
 	o.t.Helper()
 	o.WriteFile("/root/cluster.yaml", cluster.Configuration(lines...))
-	return o.Expect(status, o.command("apply", "--config", "/root/cluster.yaml")...)
+	return o.Expect(status, deskCommand("apply", "--config", "/root/cluster.yaml")...)
 }
 
 // cutWhen begins an upgrade, and cuts the power of every host, the operator's too, at a moment in it.
 func (o operator) cutWhen(what string, moment cluster.Condition, args ...string) {
 	o.t.Helper()
-	wait := o.Begin(o.command(append([]string{"upgrade"}, args...)...)...)
-	var hosts []string
-	for _, host := range o.Lab.Hosts() {
-		hosts = append(hosts, host.Name())
-	}
+	wait := o.Begin(deskCommand(append([]string{"upgrade"}, args...)...)...)
+	hosts := o.HostNames()
 	o.Eventually("the upgrade has begun", o.Succeeds("pgrep -x bootstrap"))
 	o.Within(longUpgrade, what, func(ctx context.Context) error {
 		if o.Try("pgrep", "-x", "bootstrap").Status != 0 {
@@ -136,11 +128,11 @@ func TestUpgradeOneMaster(t *testing.T) {
 	c, from, to := upgradable(t, 2, "components: {kube-scheduler: {extraArgs: [--min-compatibility-version=1.33]}}")
 	o, writer := operatorOf(t, c, "n2"), c.StartWriter()
 	templates := func() string {
-		return c.Kubectl("-n", "kube-system", "get", "daemonsets,deployments", "-o", "jsonpath={.items[*].metadata.generation}")
+		return kubeSystem(c, "get", "daemonsets,deployments", "-o", "jsonpath={.items[*].metadata.generation}")
 	}
 
 	t.Log("what is refused, or fails before the first rollout, changes nothing")
-	c.Kubectl("-n", "kube-system", "patch", "daemonset", "kube-proxy", "--type=json", "-p", `[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--v=1"}]`)
+	kubeSystem(c, "patch", "daemonset", "kube-proxy", "--type=json", "-p", `[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--v=1"}]`)
 	before := templates()
 	mentions(t, o.upgrade(1, "--to", to, "--yes").Stderr, `kube-proxy: \S+args was changed by kubectl-patch`, "--overwrite")
 	mentions(t, o.upgrade(1, "--to", to, "--overwrite").Stderr, "add --yes")
@@ -175,7 +167,7 @@ func TestUpgradeOneMaster(t *testing.T) {
 	runs(t, c, to, "", append(emulators, "kube-proxy")...)
 	runs(t, c, strings.TrimSuffix(etcd, "-0"), "", "etcd")
 	c.Kubectl("get", "--raw", newAPI)
-	mentions(t, c.Kubectl("-n", "kube-system", "get", "deployment", "coredns", "-o", "jsonpath={..image}"), "v1.14.6")
+	mentions(t, kubeSystem(c, "get", "deployment", "coredns", "-o", "jsonpath={..image}"), "v1.14.6")
 	mentions(t, o.apply(0).Stdout, "No changes")
 	mentions(t, o.upgrade(0, "--to", to).Stdout, "already")
 
@@ -200,7 +192,6 @@ func TestUpgradeOneMaster(t *testing.T) {
 
 func TestUpgradeThreeMasters(t *testing.T) {
 	beyondCore(t)
-	masters := []string{"n1", "n2", "n3"}
 	c, from, to := upgradable(t, 4)
 	c.JoinMasters("n2", "n3")
 	o, writer, etcd := operatorOf(t, c, "n4"), c.StartWriter(), c.Lab.Upgrade().Etcd
@@ -221,11 +212,11 @@ func TestUpgradeThreeMasters(t *testing.T) {
 	t.Log("a kubelet is replaced as the manual says")
 	kubelet, err := os.ReadFile(c.Lab.Upgrade().Kubelet)
 	c.Must(err)
-	o.Run(o.command("node", "drain", "n3", "--yes")...)
+	o.Run(deskCommand("node", "drain", "n3", "--yes")...)
 	c.Must(c.Lab.Host("n3").WriteFile(t.Context(), "/usr/bin/kubelet", kubelet, 0o755))
 	c.On("n3").Run("systemctl", "restart", "kubelet")
 	c.Eventually("n3 has the new kubelet", c.Succeeds("kubectl get node n3 | grep "+to))
-	o.Run(o.command("node", "uncordon", "n3")...)
+	o.Run(deskCommand("node", "uncordon", "n3")...)
 	var report struct {
 		LaggingKubelets []struct{ Node, Version string }
 	}

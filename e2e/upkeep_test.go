@@ -55,7 +55,7 @@ func etcdState(c *cluster.Cluster) (size, revision int64) {
 			Header struct{ Revision int64 }
 		}
 	}
-	c.Must(json.Unmarshal([]byte(c.Run(cluster.Etcdctl("endpoint", "status", "-w", "json")...)), &answers))
+	c.Must(json.Unmarshal([]byte(etcdctl(c, "endpoint", "status", "-w", "json")), &answers))
 	return answers[0].Status.DBSize, answers[0].Status.Header.Revision
 }
 
@@ -70,11 +70,11 @@ func defragmentation(t *testing.T, c *cluster.Cluster) {
 	c.Kubectl("delete", "configmaps", "-l", "ballast")
 	// The API server would do this within ten minutes.
 	grown, revision := etcdState(c)
-	c.Run(cluster.Etcdctl("compact", "--physical", strconv.FormatInt(revision, 10))...)
+	etcdctl(c, "compact", "--physical", strconv.FormatInt(revision, 10))
 
 	var done []string
 	c.Within(90*time.Second, "the controller has defragmented both members", func(context.Context) error {
-		log := c.Kubectl("-n", "kube-system", "logs", "-l", "k8s-app=keelson-controller", "--tail=-1")
+		log := kubeSystem(c, "logs", "-l", "k8s-app=keelson-controller", "--tail=-1")
 		done = nil
 		for line := range strings.Lines(log) {
 			if strings.Contains(line, "defragmented") {
@@ -173,8 +173,7 @@ func auditLog(t *testing.T, c *cluster.Cluster) {
 	// On n2 every write to the log fails as on a full disk, and on n1 it cannot even be opened.
 	c.On("n2").Sh("ln -sf /dev/full " + layout.AuditLog + "; sync -f /var")
 	c.Sh("rm " + layout.AuditLog + "; mkdir " + layout.AuditLog + "; sync -f /var")
-	c.CutTogether("n1", "n2")
-	powerOn := c.BootTogether("n1", "n2")
+	powerOn := c.PowerCutTogether("n1", "n2")
 	c.Eventually("both API servers take a write", cluster.All(own.Writes, c.On("n2").Direct().Writes))
 	t.Logf("both took a write %s after power-on", cluster.Since(powerOn))
 	c.Eventually("n1's records are in its container's log", c.Succeeds(`grep -rqs '"kind":"Event".*"verb":"create"' /var/log/pods/kube-system_kube-apiserver*`))

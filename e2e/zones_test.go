@@ -85,8 +85,7 @@ func TestZonesAndAPIOnlyNode(t *testing.T) {
 			c.BootTogether(hosts...)
 			c.Eventually("the member is back", c.On(hosts[0]).Succeeds(strings.Join(cluster.Etcdctl("endpoint", "health"), " ")))
 		}
-		c.CutTogether(all...)
-		c.BootTogether(all...)
+		c.PowerCutTogether(all...)
 		writer.WaitForWrite()
 		c.WaitStatus()
 		writer.Finish()

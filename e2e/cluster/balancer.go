@@ -5,7 +5,6 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"fmt"
 	"net"
 	"slices"
@@ -98,16 +97,4 @@ func (c *Cluster) ReachesAPIAt(addresses ...string) Condition {
 		}
 		return c.Reads(ctx)
 	}
-}
-
-// Warnings returns what bootstrap status warns of, a line each.
-func (c *Cluster) Warnings() string {
-	c.t.Helper()
-	var status struct{ Warnings []Problem }
-	c.Must(json.Unmarshal([]byte(c.Try("bootstrap", "status", "-o", "json").Stdout), &status))
-	var text strings.Builder
-	for _, w := range status.Warnings {
-		fmt.Fprintf(&text, "%s %s: %s\n", w.Node, w.Component, w.Message)
-	}
-	return text.String()
 }

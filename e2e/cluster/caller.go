@@ -43,6 +43,9 @@ type Calls struct {
 	LongestPause    time.Duration
 }
 
+// Disturbed reports whether any request failed or had to be sent again.
+func (calls Calls) Disturbed() bool { return len(calls.Failures)+calls.Retried > 0 }
+
 func (calls Calls) String() string {
 	return fmt.Sprintf("%d writes acknowledged, %d requests sent twice, %d failed; longest time with no write: %s",
 		calls.Writes, calls.Retried, len(calls.Failures), rounded(calls.LongestPause))

@@ -4,8 +4,6 @@ package cluster
 
 import (
 	"crypto/rand"
-	"slices"
-	"time"
 
 	"keelson.dev/keelson/pkg/pki"
 )
@@ -25,16 +23,10 @@ type FileServer struct {
 // ServeFiles starts a FileServer in the host, which lasts until the host is next off.
 func (c *Cluster) ServeFiles() FileServer {
 	c.t.Helper()
-	ca, err := pki.NewAuthority("files", time.Now())
-	c.Must(err)
-	key, err := pki.NewKey()
-	c.Must(err)
-	cert, err := ca.Issue(pki.Request{CommonName: "file server", Names: []string{c.Host.Address()}, Server: true}, key, time.Now())
-	c.Must(err)
-	keyPEM, err := pki.EncodeKey(key)
-	c.Must(err)
+	ca := c.NewAuthority("files")
+	cert, key := c.Issue(ca, pki.Request{CommonName: "file server", Names: []string{c.Host.Address()}, Server: true})
 	s := FileServer{URL: "https://" + c.Host.Address() + ":8443", ca: string(pki.EncodeCerts(ca.Cert))}
-	c.WriteFile("/root/files.pem", string(slices.Concat(pki.EncodeCerts(cert), keyPEM)))
+	c.WriteFile("/root/files.pem", cert+key)
 	c.WriteFile("/root/files.cfg", `listen files
   bind :8443 ssl crt /root/files.pem
   timeout connect 5s

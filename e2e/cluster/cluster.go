@@ -139,6 +139,14 @@ func (c *Cluster) On(host string) *Cluster {
 	return &view
 }
 
+// HostNames returns n1 to nN.
+func (c *Cluster) HostNames() (names []string) {
+	for _, host := range c.Lab.Hosts() {
+		names = append(names, host.Name())
+	}
+	return names
+}
+
 // Must ends the story if err is not nil.
 func (c *Cluster) Must(err error) {
 	c.t.Helper()

@@ -50,8 +50,15 @@ func (members Members) Learners() Members {
 	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !m.IsLearner })
 }
 
-func (c *Cluster) askEtcd(ctx context.Context, answer any, args ...string) error {
-	printed, err := c.Host.Run(ctx, Etcdctl(append(args, "-w", "json")...)...)
+func (members Members) areVoters(names []string) error {
+	if !slices.EqualFunc(members, slices.Sorted(slices.Values(names)), func(m Member, name string) bool { return m.Name == name && !m.IsLearner }) {
+		return fmt.Errorf("want the voters %v, and etcd has:\n%v", names, members)
+	}
+	return nil
+}
+
+func (c *Cluster) askEtcd(ctx context.Context, etcdctl func(...string) []string, answer any, args ...string) error {
+	printed, err := c.Host.Run(ctx, etcdctl(append(args, "-w", "json")...)...)
 	if err != nil {
 		return err
 	}
@@ -60,8 +67,12 @@ func (c *Cluster) askEtcd(ctx context.Context, answer any, args ...string) error
 
 // ListMembers asks the host's own member, once.
 func (c *Cluster) ListMembers(ctx context.Context) (Members, error) {
+	return c.listMembers(ctx, Etcdctl)
+}
+
+func (c *Cluster) listMembers(ctx context.Context, etcdctl func(...string) []string) (Members, error) {
 	var answer struct{ Members Members }
-	err := c.askEtcd(ctx, &answer, "member", "list")
+	err := c.askEtcd(ctx, etcdctl, &answer, "member", "list")
 	slices.SortFunc(answer.Members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	return answer.Members, err
 }
@@ -77,9 +88,11 @@ func (c *Cluster) Members() (members Members) {
 }
 
 // VotersAre is the condition that etcd has these members and no others, and that they all vote.
-func (c *Cluster) VotersAre(names ...string) Condition {
+func (c *Cluster) VotersAre(names ...string) Condition { return c.votersAre(Etcdctl, names) }
+
+func (c *Cluster) votersAre(etcdctl func(...string) []string, names []string) Condition {
 	return func(ctx context.Context) error {
-		members, err := c.ListMembers(ctx)
+		members, err := c.listMembers(ctx, etcdctl)
 		if err != nil {
 			return err
 		}
@@ -93,7 +106,7 @@ func (c *Cluster) Leader() (name string) {
 	members := c.Members()
 	c.Eventually("etcd has a leader", func(ctx context.Context) error {
 		var answers []struct{ Status struct{ Leader uint64 } }
-		if err := c.askEtcd(ctx, &answers, "endpoint", "status"); err != nil {
+		if err := c.askEtcd(ctx, Etcdctl, &answers, "endpoint", "status"); err != nil {
 			return err
 		}
 		for _, m := range members {

@@ -41,8 +41,14 @@ func (c *Cluster) BootTogether(hosts ...string) time.Time {
 // PowerCut is Cut and then Boot.
 func (c *Cluster) PowerCut() time.Time {
 	c.t.Helper()
-	c.Cut()
-	return c.Boot()
+	return c.PowerCutTogether(c.Host.Name())
+}
+
+// PowerCutTogether is PowerCut for several hosts.
+func (c *Cluster) PowerCutTogether(hosts ...string) time.Time {
+	c.t.Helper()
+	c.CutTogether(hosts...)
+	return c.BootTogether(hosts...)
 }
 
 // Wipe cuts the host, and boots it with a blank disk.

@@ -68,20 +68,12 @@ func (c *Cluster) startS3(host, scheme string, buckets []string) *S3 {
 }
 
 func (s *S3) certify() (flags string) {
-	c, now := s.host, time.Now()
-	authorityKey, err := pki.NewKey()
-	c.Must(err)
-	authority, err := pki.SelfSign("lab-s3", authorityKey, now)
-	c.Must(err)
-	key, err := pki.NewKey()
-	c.Must(err)
-	cert, err := authority.Issue(pki.Request{CommonName: "s3", Names: []string{c.Host.Address()}, Server: true}, key, now)
-	c.Must(err)
-	keyPEM, err := pki.EncodeKey(key)
-	c.Must(err)
+	c := s.host
+	authority := c.NewAuthority("lab-s3")
+	cert, key := c.Issue(authority, pki.Request{CommonName: "s3", Names: []string{c.Host.Address()}, Server: true})
 	s.CA = string(pki.EncodeCerts(authority.Cert))
 	c.WriteFile("/etc/s3/ca.crt", s.CA)
-	c.WriteFile("/etc/s3/server.pem", string(pki.EncodeCerts(cert))+string(keyPEM))
+	c.WriteFile("/etc/s3/server.pem", cert+key)
 	return " -cert /etc/s3/server.pem -key /etc/s3/server.pem"
 }
 

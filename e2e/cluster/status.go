@@ -13,7 +13,8 @@ import (
 	"keelson.dev/keelson/internal/component"
 )
 
-// Status is the output of bootstrap status -o json. It is declared again here, as a user's script would.
+// Status is the output of bootstrap status -o json. It is declared again here, as a user's script would,
+// so every scenario also holds the fields that it does not read to their types.
 type Status struct {
 	Healthy    bool      `json:"healthy"`
 	RebootSafe bool      `json:"rebootSafe"`
@@ -132,4 +133,31 @@ func (c *Cluster) Remedy(problems []Problem) {
 			c.persist("", "sh", "-c", p.Remedy)
 		}
 	}
+}
+
+// StatusIsHealthy is Healthy for a cluster in which this host need not run the whole control plane.
+func (c *Cluster) StatusIsHealthy(context.Context) error {
+	status, err := c.Status()
+	if err == nil && (!status.Healthy || !status.RebootSafe) {
+		err = fmt.Errorf("%v", status)
+	}
+	return err
+}
+
+// WaitStatus waits until StatusIsHealthy.
+func (c *Cluster) WaitStatus() {
+	c.t.Helper()
+	c.awaitHealth("status finds the cluster healthy", c.StatusIsHealthy)
+}
+
+// Warnings returns what bootstrap status warns of, a line each.
+func (c *Cluster) Warnings() string {
+	c.t.Helper()
+	var status struct{ Warnings []Problem }
+	c.Must(json.Unmarshal([]byte(c.Try("bootstrap", "status", "-o", "json").Stdout), &status))
+	var text strings.Builder
+	for _, w := range status.Warnings {
+		fmt.Fprintf(&text, "%s %s: %s\n", w.Node, w.Component, w.Message)
+	}
+	return text.String()
 }

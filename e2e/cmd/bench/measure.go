@@ -33,10 +33,7 @@ const (
 
 func measure(t cluster.T, with tool, masters int, inTurn bool) (r run) {
 	c := cluster.Blank(t, lab.Options{Hosts: masters})
-	var hosts []string
-	for _, host := range c.Lab.Hosts() {
-		hosts = append(hosts, host.Name())
-	}
+	hosts := c.HostNames()
 	together := masters
 	if inTurn {
 		together = 1
