@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"os"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"keelson.dev/keelson/internal/cni"
+	"keelson.dev/keelson/internal/defrag"
 	"keelson.dev/keelson/internal/inspect"
 	"keelson.dev/keelson/internal/layout"
 )
@@ -37,11 +39,10 @@ func Main(ctx context.Context, args []string) error {
 	shared := root.PersistentFlags()
 	shared.StringVar(&options.RuntimeEndpoint, "container-runtime-endpoint", layout.RuntimeEndpoint, "the runtime's CRI socket")
 	shared.StringVar(&options.HostRoot, "host-root", "", "where the host's file system is mounted")
-	root.AddCommand(reportCommand(ctx, &options), cniCommand(ctx), kubeletCommand(), namesCommand())
-	root.AddCommand(snapshotCommand(ctx))
-	root.AddCommand(stockCommand(ctx, &options))
-	root.AddCommand(keysCommand(ctx), outboundCommand())
-	root.AddCommand(etcdSpaceCommand(ctx), ejectCommand(ctx, &options))
+	root.AddCommand(
+		cniCommand(ctx), ejectCommand(ctx, &options), etcdSpaceCommand(ctx), keysCommand(ctx), kubeletCommand(),
+		namesCommand(), outboundCommand(), reportCommand(ctx, &options), snapshotCommand(ctx), stockCommand(ctx, &options),
+	)
 	root.SetArgs(args)
 	return root.Execute()
 }
@@ -74,4 +75,28 @@ func cniCommand(ctx context.Context) *cobra.Command {
 	command.Flags().StringVar(&node, "node-name", "", "this node's name")
 	command.Flags().TextVar(&address, "address", netip.Addr{}, "this node's address, whose interface gives the MTU")
 	return command
+}
+
+func etcdSpaceCommand(ctx context.Context) *cobra.Command {
+	return &cobra.Command{
+		Use:   defrag.Subcommand,
+		Short: "Carry out the request on standard input, for bootstrap etcd reclaim",
+		Args:  cobra.NoArgs,
+		RunE:  answering(func(request defrag.Request) (defrag.Answer, error) { return defrag.Serve(ctx, "", request) }),
+	}
+}
+
+// answering returns the action of a subcommand that reads one request on standard input and prints the answer, both as JSON.
+func answering[Request, Answer any](serve func(Request) (Answer, error)) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		var request Request
+		if err := json.NewDecoder(command.InOrStdin()).Decode(&request); err != nil {
+			return fmt.Errorf("read the request: %w", err)
+		}
+		answer, err := serve(request)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(command.OutOrStdout()).Encode(answer)
+	}
 }

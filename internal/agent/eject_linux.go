@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/spf13/cobra"
 
@@ -15,17 +14,9 @@ func ejectCommand(ctx context.Context, options *Options) *cobra.Command {
 		Use:   convert.Subcommand,
 		Short: "Carry out the request on standard input, for bootstrap eject",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			var request convert.Request
-			if err := json.NewDecoder(command.InOrStdin()).Decode(&request); err != nil {
-				return err
-			}
-			answer, err := convert.Checkpointer{HostRoot: layout.Root(options.HostRoot), RuntimeEndpoint: options.RuntimeEndpoint}.Serve(ctx, request)
-			if err != nil {
-				return err
-			}
-			return json.NewEncoder(command.OutOrStdout()).Encode(answer)
-		},
+		RunE: answering(func(request convert.Request) (convert.Answer, error) {
+			return convert.Checkpointer{HostRoot: layout.Root(options.HostRoot), RuntimeEndpoint: options.RuntimeEndpoint}.Serve(ctx, request)
+		}),
 	}
 	// These two run on the host, from the copy of this program that a request leaves there.
 	command.AddCommand(

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -23,19 +22,15 @@ import (
 func keysCommand(ctx context.Context) *cobra.Command {
 	return &cobra.Command{
 		Use:   inspect.KeysCommand,
-		Short: "Answer one request on standard input, for bootstrap certs and bootstrap secrets",
+		Short: "Carry out the request on standard input, for bootstrap certs and bootstrap secrets",
 		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			var request inspect.KeysRequest
-			if err := json.NewDecoder(command.InOrStdin()).Decode(&request); err != nil {
-				return fmt.Errorf("read the request: %w", err)
-			}
+		RunE: answering(func(request inspect.KeysRequest) (inspect.KeysReply, error) {
 			reply, err := new(agent).answer(ctx, request)
 			if reply.Version = inspect.KeysVersion; err != nil {
 				reply.Error, reply.Changed = err.Error(), errors.Is(err, credentials.ErrEncryptionChanged)
 			}
-			return json.NewEncoder(command.OutOrStdout()).Encode(reply)
-		},
+			return reply, nil
+		}),
 	}
 }
 

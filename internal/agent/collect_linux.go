@@ -2,21 +2,18 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/collect"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/defrag"
 	"keelson.dev/keelson/internal/version"
 	"keelson.dev/keelson/internal/wake"
 )
@@ -76,23 +73,4 @@ func (a *agent) wanted(ctx context.Context) (wanted collect.Wanted, _ error) {
 		wanted.Pods = append(wanted.Pods, pod.Spec)
 	}
 	return wanted, nil
-}
-
-func etcdSpaceCommand(ctx context.Context) *cobra.Command {
-	return &cobra.Command{
-		Use:   defrag.Subcommand,
-		Short: "Carry out the request on standard input, for bootstrap etcd reclaim",
-		Args:  cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			var request defrag.Request
-			if err := json.NewDecoder(command.InOrStdin()).Decode(&request); err != nil {
-				return err
-			}
-			answer, err := defrag.Serve(ctx, "", request)
-			if err != nil {
-				return err
-			}
-			return json.NewEncoder(command.OutOrStdout()).Encode(answer)
-		},
-	}
 }
