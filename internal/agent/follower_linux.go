@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/layout"
@@ -41,13 +42,13 @@ type follower struct {
 	own *podwatch.Mirror[*corev1.Node]
 
 	mendedAt, zoneReadAt time.Time
-	// reported is what the Node is known to say, and logged the last error.
+	// reported is what the Node is known to say.
 	reported *roster.Progress
-	logged   string
 }
 
 func (f *follower) run(ctx context.Context) {
 	f.mendedAt = time.Now()
+	var trouble daemon.Trouble
 	for {
 		if time.Since(f.mendedAt) >= mendEvery {
 			f.mendNode()
@@ -57,13 +58,13 @@ func (f *follower) run(ctx context.Context) {
 		f.front.followNames()
 		f.followCloud(ctx)
 		step, err := f.pass(ctx)
+		if trouble.IsNew(ctx, err) {
+			slog.Error("cannot follow the roster", "step", step.Why, "error", err)
+		}
 		pause := mendEvery
 		switch {
 		case err != nil && ctx.Err() == nil:
-			if err.Error() != f.logged {
-				slog.Error("cannot follow the roster", "step", step.Why, "error", err)
-			}
-			f.logged, pause = err.Error(), time.Second
+			pause = time.Second
 		case step.Action != role.Wait:
 			slog.Info(step.Why)
 			pause = 0

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/credentials"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/kubelet"
 	"keelson.dev/keelson/internal/nodestate"
@@ -73,13 +74,10 @@ func (a *agent) askController(ctx context.Context, node nodestate.Node) (admissi
 
 // restartKubelets has the kubelet take up each client certificate that it did not obtain itself.
 func (a *agent) restartKubelets(ctx context.Context) {
-	var logged string
+	var trouble daemon.Trouble
 	for wake.Pause(ctx, time.Second) {
 		err := credentials.RestartKubeletBy(a.root, func() error { return a.restartKubelet(ctx) })
-		if err == nil {
-			logged = ""
-		} else if ctx.Err() == nil && err.Error() != logged {
-			logged = err.Error()
+		if trouble.IsNew(ctx, err) {
 			slog.Warn("the kubelet has yet to be restarted with its new certificate", "error", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/checkpoint"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/wake"
 )
@@ -22,13 +23,15 @@ const (
 // its request, and a checkpoint can request almost nothing, because the kubelet adds that to its parent's.
 func (a *agent) weighCheckpoints(ctx context.Context) {
 	weighed := map[string]bool{}
-	for pause, logged := time.Hour, ""; a.arrived.Wait(ctx, pause); {
+	var trouble daemon.Trouble
+	for pause := time.Hour; a.arrived.Wait(ctx, pause); {
 		pause = time.Hour
-		if err := a.weigh(ctx, weighed); err != nil && ctx.Err() == nil {
-			if pause = weighRetry; err.Error() != logged {
-				logged = err.Error()
-				slog.Warn("cannot give the checkpoints a share of the processor", "error", err)
-			}
+		err := a.weigh(ctx, weighed)
+		if err != nil {
+			pause = weighRetry
+		}
+		if trouble.IsNew(ctx, err) {
+			slog.Warn("cannot give the checkpoints a share of the processor", "error", err)
 		}
 		wake.Pause(ctx, time.Second)
 	}

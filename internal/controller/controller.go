@@ -19,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
@@ -118,15 +119,14 @@ func (p *process) contend(ctx context.Context, name string, client kubernetes.In
 	contest.run(ctx, func(ctx context.Context) { p.lead(ctx, client) })
 }
 
-// complaint logs an error once, however often it is met in a row.
-type complaint struct{ what, last string }
+// complaint logs each new error under the same words.
+type complaint struct {
+	daemon.Trouble
+	what string
+}
 
 func (c *complaint) about(ctx context.Context, err error) {
-	switch {
-	case err == nil:
-		c.last = ""
-	case ctx.Err() == nil && err.Error() != c.last:
-		c.last = err.Error()
+	if c.IsNew(ctx, err) {
 		slog.Warn(c.what, "error", err)
 	}
 }

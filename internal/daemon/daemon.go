@@ -1,4 +1,4 @@
-// Package daemon is the main function that the node image's programs share.
+// Package daemon holds what the node image's programs share: how they start, explain themselves and log.
 package daemon
 
 import (

@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/store"
 	"keelson.dev/keelson/internal/wake"
 )
@@ -99,13 +100,10 @@ func (l *Loop) Counts() Counts { return *l.counts.Load() }
 
 // Run keeps the checkpoints until ctx ends. With none to keep it only waits for the API.
 func (l *Loop) Run(ctx context.Context) {
-	var logged string
+	var trouble daemon.Trouble
 	for news := true; wake.Pause(ctx, shortestLook); {
 		err := l.pass(ctx, time.Now(), news)
-		if err == nil {
-			logged = ""
-		} else if err.Error() != logged && ctx.Err() == nil {
-			logged = err.Error()
+		if trouble.IsNew(ctx, err) {
 			slog.Error("cannot keep every checkpoint", "error", err)
 		}
 		var tick <-chan time.Time
