@@ -5,7 +5,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"net"
@@ -40,15 +39,22 @@ type process struct {
 	unproven atomic.Bool
 }
 
+const help = `Admit nodes, and make the servers and etcd's members follow the nodes' roles
+
+Usage:
+  controller
+  controller snapshot   carry out the request on standard input, for bootstrap snapshot`
+
 // Main runs the controller with a command line's arguments, until ctx ends.
 func Main(ctx context.Context, args []string) error {
-	flags := flag.NewFlagSet("controller", flag.ExitOnError)
+	flags := daemon.Flags("controller", help)
 	_ = flags.Parse(args) // it exits on an error
 	if flags.NArg() == 1 && flags.Arg(0) == "snapshot" {
 		return answerSnapshot(ctx)
 	}
 	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+		// bootstrap knows a build that takes no snapshots by these words.
+		return fmt.Errorf("unexpected argument %q\n  see: controller --help", flags.Arg(0))
 	}
 	// client-go logs each broken watch, and hand-overs break them on purpose.
 	klog.SetLogger(klog.Logger{})

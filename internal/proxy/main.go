@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"hash/crc32"
 	"log/slog"
@@ -21,19 +20,25 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/wake"
 )
 
+const help = `Forward this node's loopback connections to the API servers and to etcd
+
+Usage:
+  proxy [flags]`
+
 // Main runs the proxy with a command line's arguments, until ctx ends.
 func Main(ctx context.Context, args []string) error {
-	flags := flag.NewFlagSet("proxy", flag.ExitOnError)
+	flags := daemon.Flags("proxy", help)
 	hold := flags.Duration("hold", 8*time.Second, "for how long into an outage new connections wait for a ready server")
 	_ = flags.Parse(args) // it exits on an error
 	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+		return fmt.Errorf("unexpected argument %q\n  see: proxy --help", flags.Arg(0))
 	}
 	// Copying bytes is light work, and most of its cost on several threads is that they wake one another.
 	if os.Getenv("GOMAXPROCS") == "" {

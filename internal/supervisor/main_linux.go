@@ -15,11 +15,25 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/board"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/daemon"
 	"keelson.dev/keelson/internal/wake"
 )
 
+const help = `Run a boot-path component's program while this container holds its lock on the node
+
+Usage:
+  baton PROGRAM [ARGUMENT...]
+
+` + baton.ComponentVariable + ` names the component, and ` + baton.PodVariable + ` the pod.
+A static pod also has ` + baton.RoleVariable + `, and a checkpoint ` + baton.RevisionVariable + `.`
+
 // RunInContainer supervises a command as the contender that the container's environment describes.
 func RunInContainer(ctx context.Context, command []string) error {
+	// Every other argument is the program's.
+	if len(command) == 1 && (command[0] == "--help" || command[0] == "-h") {
+		daemon.Flags("baton", help).Usage()
+		return nil
+	}
 	// A dozen of these idle on a master. Go's variables in the environment are meant for the program.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
@@ -38,11 +52,11 @@ func RunInContainer(ctx context.Context, command []string) error {
 	}
 	switch {
 	case len(command) == 0:
-		return errors.New("usage: baton PROGRAM [ARGUMENT...]")
+		return errors.New("no program is named\n  see: baton --help")
 	case !name.OnBootPath():
-		return fmt.Errorf("%s is %q, which is not one of %v", baton.ComponentVariable, name, component.BootPath())
+		return fmt.Errorf("%s is %q, which is not one of %v\n  see: baton --help", baton.ComponentVariable, name, component.BootPath())
 	case s.Key == "":
-		return fmt.Errorf("%s, %s and %s do not describe a contender", baton.RoleVariable, baton.PodVariable, baton.RevisionVariable)
+		return fmt.Errorf("%s, %s and %s do not describe a contender\n  see: baton --help", baton.RoleVariable, baton.PodVariable, baton.RevisionVariable)
 	}
 	s.Log = slog.New(slog.NewTextHandler(os.Stderr, nil)).With("baton", name, "role", s.Role)
 
