@@ -4,6 +4,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	certificatesclient "k8s.io/client-go/kubernetes/typed/certificates/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/board"
@@ -27,6 +29,7 @@ import (
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/podwatch"
+	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/proof"
 	"keelson.dev/keelson/internal/standby"
 	"keelson.dev/keelson/internal/store"
@@ -165,6 +168,20 @@ func (a *agent) connect(options Options) error {
 		}
 	})
 	return nil
+}
+
+// configOf reads a component's own way into the API, which only a server has.
+func (a *agent) configOf(name component.Name) (*rest.Config, error) {
+	return kube.Config(a.root.Path(layout.Credentials(string(name)), layout.KubeconfigFile))
+}
+
+// etcdTrust reads the checkpointer's own way into etcd, which only a server has.
+func (a *agent) etcdTrust() (*tls.Config, error) {
+	return probe.Etcd(a.root, component.Checkpointer).Config()
+}
+
+func (a *agent) systemd(ctx context.Context) (*host.Systemd, error) {
+	return host.ConnectSystemBus(ctx, a.hostRoot)
 }
 
 func (a *agent) isCheckpointed(pod *corev1.Pod) bool {

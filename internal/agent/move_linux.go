@@ -7,9 +7,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/internal/checkpoint"
-	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/etcd"
-	"keelson.dev/keelson/internal/probe"
 	"keelson.dev/keelson/internal/roster"
 )
 
@@ -20,7 +18,7 @@ var errMoveUnchecked = errors.New("nothing shows that it is the same etcd")
 func (k *keeper) checkMove(ctx context.Context, move *checkpoint.EtcdMove) error {
 	var members []uint64
 	servers := k.listedServers()
-	trust, err := probe.Etcd(k.root, component.Checkpointer).Config()
+	trust, err := k.etcdTrust()
 	if err != nil {
 		return fmt.Errorf("%w; %w: %w", move, errMoveUnchecked, err)
 	}

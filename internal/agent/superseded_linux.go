@@ -22,7 +22,6 @@ import (
 	"keelson.dev/keelson/internal/credentials"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/host"
-	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
@@ -72,7 +71,7 @@ func (a *agent) followRecovery(ctx context.Context) {
 
 // as leads to one API server, with a component's credentials.
 func (a *agent) as(name component.Name, server string) (*rest.Config, error) {
-	config, err := kube.Config(a.root.Path(layout.Credentials(string(name)), layout.KubeconfigFile))
+	config, err := a.configOf(name)
 	if err == nil {
 		config.Host, config.ServerName = server, "127.0.0.1"
 	}
@@ -164,7 +163,7 @@ func (a *agent) spare(ctx context.Context, rival netip.Addr) error {
 
 // isForeign reports whether an etcd answers at host:port with a certificate that this node's CA for etcd did not sign.
 func (a *agent) isForeign(ctx context.Context, voter string) bool {
-	trust, err := probe.Etcd(a.root, component.Checkpointer).Config()
+	trust, err := a.etcdTrust()
 	if err != nil {
 		return false
 	}

@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
-	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 	"keelson.dev/keelson/internal/probe"
@@ -114,7 +113,7 @@ func (k *keeper) finishTurn(ctx context.Context, view baton.View) (open bool) {
 }
 
 func (k *keeper) editTurns(ctx context.Context, change func(context.Context, turn.Record) turn.Record) error {
-	config, err := kube.Config(k.root.Path(layout.Credentials(string(component.Checkpointer)), layout.KubeconfigFile))
+	config, err := k.configOf(component.Checkpointer)
 	if err != nil {
 		return err
 	}

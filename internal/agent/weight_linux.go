@@ -8,7 +8,6 @@ import (
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/daemon"
-	"keelson.dev/keelson/internal/host"
 	"keelson.dev/keelson/internal/wake"
 )
 
@@ -61,10 +60,6 @@ func (a *agent) weigh(ctx context.Context, weighed map[string]bool) error {
 		weighed[pod.ID] = true
 	}
 	return nil
-}
-
-func (a *agent) systemd(ctx context.Context) (*host.Systemd, error) {
-	return host.ConnectSystemBus(ctx, a.hostRoot)
 }
 
 // noticeCheckpoints tells weighCheckpoints when the component's running checkpoints have changed.
