@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"maps"
 	"net/netip"
 	"testing"
 	"testing/synctest"
@@ -94,19 +93,5 @@ func TestACloudsAddressIsCertifiedUnlessItIsAnothers(t *testing.T) {
 				t.Errorf("%+v: %v", c, pki.Names(serving))
 			}
 		})
-	}
-}
-
-func TestTheUsersOwnAnnotationOutlastsADemotion(t *testing.T) {
-	users, ours := map[string]string{noScaleDown: "true"}, map[string]string{noScaleDown: "true", ownNoScaleDown: "true"}
-	set, cleared := map[string]any{noScaleDown: "true", ownNoScaleDown: "true"}, map[string]any{noScaleDown: nil, ownNoScaleDown: nil}
-	for _, c := range []struct {
-		has     map[string]string
-		protect bool
-		want    map[string]any
-	}{{nil, true, set}, {nil, false, nil}, {users, true, nil}, {users, false, nil}, {ours, true, nil}, {ours, false, cleared}} {
-		if got := scaleDownChanges(c.has, c.protect); !maps.Equal(got, c.want) {
-			t.Errorf("%+v: %v", c, got)
-		}
 	}
 }

@@ -94,9 +94,8 @@ func (d *defragmenter) treat(ctx context.Context, seen observation, c *defrag.Cl
 	}
 	telling, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	node := seen.nodes[m.Name]
 	_ = notice{ // it is in the log too
-		about:  corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
+		about:  nodeReference(seen.nodes[m.Name]),
 		prefix: string(component.Controller), key: fmt.Sprint("defragment ", m.ID), reason: "DefragmentationFailed",
 		message: fmt.Sprintf("cannot defragment %s on %s: %v\n  it needs %s of free disk; to try again, run: bootstrap etcd reclaim", c.Name, m.Name, err, etcd.MiB(m.Space.InUse)),
 	}.leave(telling, d.Client, time.Now())

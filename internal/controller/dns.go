@@ -75,9 +75,7 @@ func (p *process) keepDNS(ctx context.Context, m Members, servers, published cac
 	defer api.CloseIdleConnections()
 	r := &registrar{
 		root: p.root, client: m.Client, servers: servers, published: published, nodes: m.Nodes, now: time.Now, open: p.openZone,
-		servesAPI: func(ctx context.Context, address netip.Addr) bool {
-			return api.Check(ctx, "https://"+netip.AddrPortFrom(address, layout.APIPort).String()+layout.APIReady) == nil
-		},
+		servesAPI: readinessBy(api),
 	}
 	trouble := complaint{what: "cannot report on DNS"}
 	for ok := true; ok; ok = wake.Pause(ctx, dnsPace) {

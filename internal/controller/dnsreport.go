@@ -72,6 +72,6 @@ func (r *registrar) tell(ctx context.Context, next dnsrecords.Report) error {
 }
 
 func (r *registrar) warn(ctx context.Context, message string) error {
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: component.Namespace, Name: dnsrecords.ReportName}
+	about := configMapReference(dnsrecords.ReportName)
 	return notice{about: about, prefix: dnsrecords.ReportName, key: message, reason: "DNSRecords", message: message}.leave(ctx, r.client, r.now())
 }

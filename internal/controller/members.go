@@ -109,9 +109,7 @@ func (m Members) Run(ctx context.Context) {
 	events := etcd.NewAdmin(probe.Etcd(m.Root, component.Controller).Config)
 	defer events.Close()
 	s.etcd, s.events = lulling{admin, gateway}, events
-	s.servesAPI = func(ctx context.Context, address netip.Addr) bool {
-		return api.Check(ctx, "https://"+netip.AddrPortFrom(address, layout.APIPort).String()+layout.APIReady) == nil
-	}
+	s.servesAPI = readinessBy(api)
 	defragmenter := m.defragmenter()
 	defer defragmenter.close()
 	s.idle = defragmenter.pass
@@ -121,6 +119,13 @@ func (m Members) Run(ctx context.Context) {
 		if !wake.Pause(ctx, passGap+restAfter(len(nodes))) || !m.Changed.Wait(ctx, pause) {
 			return
 		}
+	}
+}
+
+// readinessBy returns a probe of the API server at an address.
+func readinessBy(api probe.Client) func(context.Context, netip.Addr) bool {
+	return func(ctx context.Context, address netip.Addr) bool {
+		return api.Check(ctx, "https://"+netip.AddrPortFrom(address, layout.APIPort).String()+layout.APIReady) == nil
 	}
 }
 
@@ -218,6 +223,5 @@ func (s *steward) warn(ctx context.Context, node *corev1.Node, key, reason, mess
 	if node == nil {
 		return nil
 	}
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
-	return notice{about: about, prefix: string(component.Controller), key: string(node.UID) + key, reason: reason, message: message}.leave(ctx, s.Client, s.now())
+	return notice{about: nodeReference(node), prefix: string(component.Controller), key: string(node.UID) + key, reason: reason, message: message}.leave(ctx, s.Client, s.now())
 }

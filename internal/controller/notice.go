@@ -40,3 +40,11 @@ func (n notice) leave(ctx context.Context, client kubernetes.Interface, at time.
 	}
 	return err
 }
+
+func nodeReference(node *corev1.Node) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
+}
+
+func configMapReference(name string) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: component.Namespace, Name: name}
+}

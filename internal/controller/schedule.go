@@ -203,7 +203,7 @@ func (a *archivist) fail(ctx context.Context, settings snapshotplan.Settings, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: component.Namespace, Name: snapshotplan.ReportName}
+	about := configMapReference(snapshotplan.ReportName)
 	event := notice{about: about, prefix: snapshotplan.ReportName, key: a.name + failure.Since.String(), reason: "SnapshotFailed", message: a.name + ": " + failure.Message}
 	if err := event.leave(ctx, a.client, a.now()); err != nil {
 		slog.Warn("cannot leave an Event", "error", err)

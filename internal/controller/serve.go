@@ -2,16 +2,8 @@ package controller
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"slices"
-	"sync"
 	"time"
 
 	"keelson.dev/keelson/internal/admission"
@@ -31,66 +23,4 @@ func (p *process) serve(ctx context.Context, listener net.Listener) {
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute, WriteTimeout: 30 * time.Minute}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	_ = server.Serve(listener)
-}
-
-// programs are the files of the node image, which lie beside the controller's own.
-type programs struct {
-	dir string
-
-	mutex  sync.Mutex
-	listed []admission.Program
-}
-
-func programsIn(dir string) *programs { return &programs{dir: dir} }
-
-// list reads the programs once, when they are first asked for.
-func (p *programs) list() ([]admission.Program, error) {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.listed != nil {
-		return p.listed, nil
-	}
-	entries, err := os.ReadDir(p.dir)
-	if err != nil {
-		return nil, err
-	}
-	var found []admission.Program
-	for _, entry := range entries {
-		if info, err := entry.Info(); err != nil || !info.Mode().IsRegular() || info.Mode()&0o001 == 0 {
-			continue
-		}
-		program, err := describeProgram(filepath.Join(p.dir, entry.Name()))
-		if err != nil {
-			return nil, fmt.Errorf("read the node image's programs: %w", err)
-		}
-		found = append(found, program)
-	}
-	p.listed = found
-	return found, nil
-}
-
-func describeProgram(path string) (admission.Program, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return admission.Program{}, err
-	}
-	defer file.Close()
-	digest := sha256.New()
-	size, err := io.Copy(digest, file)
-	return admission.Program{Name: filepath.Base(path), Size: size, SHA256: hex.EncodeToString(digest.Sum(nil))}, err
-}
-
-// ServeHTTP serves only what is listed: the container also has the cluster's keys.
-func (p *programs) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	name := r.PathValue("name")
-	listed, err := p.list()
-	switch {
-	case err != nil:
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-	case !slices.ContainsFunc(listed, func(program admission.Program) bool { return program.Name == name }):
-		http.NotFound(w, r)
-	default:
-		w.Header().Set("Content-Type", "application/octet-stream")
-		http.ServeFile(w, r, filepath.Join(p.dir, name))
-	}
 }
