@@ -38,7 +38,6 @@ const (
 	chainFile            = layout.PKI + "/ca-chain.crt"
 	serviceAccountKey    = layout.PKI + "/sa.key"
 	serviceAccountPublic = layout.PKI + "/sa.pub"
-	encryptionFile       = layout.PKI + "/encryption.yaml"
 	etcdClientCert       = layout.PKI + "/apiserver-etcd-client.crt"
 	etcdClientKey        = layout.PKI + "/apiserver-etcd-client.key"
 
@@ -148,7 +147,7 @@ func serviceAccountAndEncryption(root layout.Root, tls string) ([]file, error) {
 	if encryptionErr != nil {
 		given := filepath.Join(tls, "encryption.yaml")
 		if encryption, encryptionErr = parseFile(given, checkEncryption); encryptionErr == nil && outdated(root, encryption) {
-			encryptionErr = fmt.Errorf("%s is lost, and the key in %s has been rotated since, so it cannot read the Secrets\n  %s", encryptionFile, given, restoreEncryption)
+			encryptionErr = fmt.Errorf("%s is lost, and the key in %s has been rotated since, so it cannot read the Secrets\n  %s", EncryptionFile, given, restoreEncryption)
 		}
 	}
 	signer, signerErr := parseFile(root.Path(serviceAccountKey), pki.ParseKey)
@@ -162,7 +161,7 @@ func serviceAccountAndEncryption(root layout.Root, tls string) ([]file, error) {
 	}
 	key, keyErr := pki.EncodeKey(signer)
 	verifiers, publicErr := publicKeys(publicPath, signer)
-	return []file{{serviceAccountPublic, verifiers, public}, {serviceAccountKey, key, secret}, {encryptionFile, encryption, secret}}, errors.Join(keyErr, publicErr)
+	return []file{{serviceAccountPublic, verifiers, public}, {serviceAccountKey, key, secret}, {EncryptionFile, encryption, secret}}, errors.Join(keyErr, publicErr)
 }
 
 // publicKeys returns the file at path if it is whole, since it may hold earlier keys too, and else the signer's key alone.

@@ -131,7 +131,7 @@ func TestWhoTrustsWhom(t *testing.T) {
 func TestEveryDamagedFileIsMendedOrReported(t *testing.T) {
 	dir, _ := assets(t)
 	root := install(t, dir, node)
-	irreplaceable := []string{clusterCA.key(), chainFile, serviceAccountKey, encryptionFile}
+	irreplaceable := []string{clusterCA.key(), chainFile, serviceAccountKey, EncryptionFile}
 	for _, name := range []authorityName{frontProxyCA, kubeletCA, etcdCA} {
 		irreplaceable = append(irreplaceable, name.cert(), name.key())
 	}

@@ -15,7 +15,7 @@ import (
 
 const (
 	// EncryptionFile holds the keys with which API servers encrypt Secrets.
-	EncryptionFile = encryptionFile
+	EncryptionFile = layout.PKI + "/encryption.yaml"
 	// EncryptionSpare exists once the key has been rotated, since the asset directory then has no copy.
 	EncryptionSpare = EncryptionFile + ".spare"
 	// RotationFile outlasts the loss of both.
@@ -91,6 +91,15 @@ func rotatable(root layout.Root) (data []byte, state keyring.State, err error) {
 // ErrEncryptionChanged means that the file is no longer the one that a step was decided on.
 var ErrEncryptionChanged = errors.New(EncryptionFile + " has changed meanwhile")
 
+// unchanged is rotatable for the file that has this hash.
+func unchanged(root layout.Root, hash string) ([]byte, keyring.State, error) {
+	data, state, err := rotatable(root)
+	if err == nil && state.Hash != hash {
+		return nil, state, ErrEncryptionChanged
+	}
+	return data, state, err
+}
+
 // replaceEncryption makes one change to the file that has this hash.
 func replaceEncryption(root layout.Root, hash string, change func([]byte) ([]byte, error)) error {
 	unlock, err := lock(root)
@@ -98,11 +107,9 @@ func replaceEncryption(root layout.Root, hash string, change func([]byte) ([]byt
 		return err
 	}
 	defer unlock()
-	data, state, err := rotatable(root)
+	data, state, err := unchanged(root, hash)
 	if err != nil {
 		return err
-	} else if state.Hash != hash {
-		return ErrEncryptionChanged
 	}
 	if data, err = change(data); err != nil {
 		return err
@@ -134,11 +141,9 @@ func AdvanceEncryption(root layout.Root, hash string) error {
 
 // SealEncryption encrypts the file that has this hash to another server's public key, which is PKIX.
 func SealEncryption(root layout.Root, hash string, nodeKey []byte) ([]byte, error) {
-	data, state, err := rotatable(root)
+	data, _, err := unchanged(root, hash)
 	if err != nil {
 		return nil, err
-	} else if state.Hash != hash {
-		return nil, ErrEncryptionChanged
 	}
 	return seal(nodeKey, encryptionFormat, []sealedFile{{EncryptionFile, data}})
 }

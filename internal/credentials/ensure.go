@@ -68,7 +68,7 @@ func ensure(w writer, node nodestate.Node, now time.Time) (changed []string, err
 	}
 	for _, problem := range s.lost {
 		advice := "restore it from the asset directory's tls/ or from another server"
-		if problem.Path == encryptionFile && outdated(root, nil) {
+		if problem.Path == EncryptionFile && outdated(root, nil) {
 			advice = restoreEncryption
 		}
 		errs = append(errs, fmt.Errorf("%s\n  %s", problem, advice))

@@ -18,8 +18,8 @@ func Export(root layout.Root, node nodestate.Node) (map[string][]byte, error) {
 		return nil, fmt.Errorf("%s does not have the cluster's keys", node.Name)
 	}
 	found := takeSurvey(root, node, time.Now())
-	if len(found.lost) > 0 {
-		return nil, fmt.Errorf("the keys on %s are not whole: %s", node.Name, found.lost[0])
+	if err := found.whole(node); err != nil {
+		return nil, err
 	}
 	if EncryptionIsRewound(root) {
 		return nil, fmt.Errorf("%s on %s is from before the last rotation, and cannot decrypt the Secrets\n  see how to mend it: bootstrap status", EncryptionFile, node.Name)

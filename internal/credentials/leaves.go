@@ -90,7 +90,7 @@ func leaves(node nodestate.Node) []leaf {
 	}
 
 	all := []leaf{
-		{layout.PKI + "/apiserver.crt", twoFiles, clusterCA, server("kube-apiserver", apiNames...)},
+		{APICertificate, twoFiles, clusterCA, server("kube-apiserver", apiNames...)},
 		{layout.PKI + "/apiserver-kubelet-client.crt", twoFiles, clusterCA, client(KubeletClientUser)},
 		{layout.PKI + "/front-proxy-client.crt", twoFiles, frontProxyCA, client("front-proxy-client")},
 		{etcdClientCert, twoFiles, etcdCA, client("kube-apiserver-etcd-client")},

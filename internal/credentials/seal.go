@@ -27,7 +27,7 @@ const sealedFormat = "keelson.dev/sealed-keys/v1"
 // so that it shows whether there is anything to wipe.
 var shared = []string{
 	clusterCA.key(), clusterCA.cert(), chainFile, frontProxyCA.key(), frontProxyCA.cert(), kubeletCA.key(), kubeletCA.cert(),
-	etcdCA.key(), etcdCA.cert(), serviceAccountKey, serviceAccountPublic, encryptionFile, etcdClientKey, etcdClientCert,
+	etcdCA.key(), etcdCA.cert(), serviceAccountKey, serviceAccountPublic, EncryptionFile, etcdClientKey, etcdClientCert,
 }
 
 type sealedFile struct {
@@ -44,8 +44,9 @@ func Seal(root layout.Root, nodeKey []byte) ([]byte, error) {
 	if !node.IsServer() {
 		return nil, fmt.Errorf("%s no longer has the cluster's keys", node.Name)
 	}
-	if lost := takeSurvey(root, node, time.Now()).lost; len(lost) > 0 {
-		return nil, fmt.Errorf("the keys on %s are not whole: %s", node.Name, lost[0])
+	found := takeSurvey(root, node, time.Now())
+	if err := found.whole(node); err != nil {
+		return nil, err
 	}
 	skipped := []string{etcdCA.key()}
 	if exists(root.Path(etcdCA.key())) {
@@ -54,7 +55,7 @@ func Seal(root layout.Root, nodeKey []byte) ([]byte, error) {
 	var files []sealedFile
 	for _, path := range slices.DeleteFunc(slices.Clone(shared), func(path string) bool { return slices.Contains(skipped, path) }) {
 		data, err := os.ReadFile(root.Path(path))
-		if path == encryptionFile {
+		if path == EncryptionFile {
 			data, _, err = readEncryption(root)
 		}
 		if err != nil {

@@ -82,7 +82,7 @@ func TestAWorkerBecomesAServerAndAWorkerAgain(t *testing.T) {
 	if problems := Check(second.root, promoted, now); len(problems) > 0 {
 		t.Fatalf("a new server has the problems %v", problems)
 	}
-	for _, path := range []string{clusterCA.key(), etcdCA.key(), serviceAccountKey, encryptionFile} {
+	for _, path := range []string{clusterCA.key(), etcdCA.key(), serviceAccountKey, EncryptionFile} {
 		if !bytes.Equal(must(os.ReadFile(first.root.Path(path))), must(os.ReadFile(second.root.Path(path)))) {
 			t.Errorf("the servers differ in %s", path)
 		}

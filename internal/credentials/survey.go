@@ -46,7 +46,7 @@ func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
 		s.derive(serviceAccountPublic, data, public, err)
 	}
 	if data, fromSpare, err := readEncryption(root); err != nil || fromSpare {
-		s.derive(encryptionFile, data, secret, err)
+		s.derive(EncryptionFile, data, secret, err)
 	}
 
 	s.deriveKubeletKubeconfig()
@@ -55,6 +55,14 @@ func takeSurvey(root layout.Root, node nodestate.Node, now time.Time) survey {
 		s.derive(credential(name, layout.KubeconfigFile), data, secret, err)
 	}
 	return s
+}
+
+// whole returns why the node's keys must not be passed on, or nil.
+func (s *survey) whole(node nodestate.Node) error {
+	if len(s.lost) > 0 {
+		return fmt.Errorf("the keys on %s are not whole: %s", node.Name, s.lost[0])
+	}
+	return nil
 }
 
 // hasExternalEtcd reports whether a server reaches etcd with the user's certificate.
