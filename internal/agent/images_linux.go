@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/board"
+	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
 	"keelson.dev/keelson/internal/cri"
 	"keelson.dev/keelson/internal/durable"
@@ -40,13 +41,10 @@ func (k *keeper) pullsFile() nodestate.File[pulls] {
 func (k *keeper) forgetPulls() error { return durable.Remove(path.Dir(string(k.pullsFile()))) }
 
 func (k *keeper) imagesOf(name component.Name, revision string) []string {
-	var images []string
 	if pod := k.store.Pod(store.BootPathKey(name, revision)); pod != nil {
-		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			images = append(images, container.Image)
-		}
+		return checkpoint.Images(pod)
 	}
-	return images
+	return nil
 }
 
 // expectImages records which of a new trial's images are absent, and syncs the others.

@@ -82,7 +82,7 @@ func (f *follower) members(ctx context.Context, servers []roster.Server) ([]memb
 	listed, err := etcd.Listed(ctx, endpoints, trust)
 	var members []membership.Member
 	for _, m := range listed {
-		members = append(members, membership.Member{ID: m.ID, Name: m.Name, Address: m.Address, Learner: m.Learner})
+		members = append(members, m.ForMembership())
 	}
 	return members, err
 }

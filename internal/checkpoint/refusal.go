@@ -180,7 +180,7 @@ func (p program) checkFlags() error {
 // runsDaemonSets follows the controller manager's rule: the first mention decides, and otherwise a star does.
 func (p program) runsDaemonSets() bool {
 	values := p.flag("controllers")
-	list := strings.Split(strings.Join(values, ","), ",")
+	list := items(values)
 	for _, item := range list {
 		if name, off := strings.CutPrefix(item, "-"); name == "daemonset" || name == "daemonset-controller" {
 			return !off

@@ -109,6 +109,15 @@ func containers(spec *corev1.PodSpec) []*corev1.Container {
 	return all
 }
 
+// Images returns the image of each of a pod's containers, the init containers first.
+func Images(pod *corev1.Pod) []string {
+	var images []string
+	for _, container := range containers(&pod.Spec) {
+		images = append(images, container.Image)
+	}
+	return images
+}
+
 // tokenRequests asks for almost nothing, because the kubelet adds a checkpoint's requests to its parent's.
 // They must be stated: a request that is left out defaults to the limit.
 func tokenRequests(limits corev1.ResourceList) corev1.ResourceList {

@@ -157,7 +157,7 @@ func endpointsAt(addresses []netip.Addr, port uint16) []string {
 func (s *steward) timeMembers(listed []etcd.Member) []membership.Member {
 	var members []membership.Member
 	for _, m := range listed {
-		member := membership.Member{ID: m.ID, Name: m.Name, Address: m.Address, Learner: m.Learner, Leader: m.Leader, Healthy: m.Healthy}
+		member := m.ForMembership()
 		member.ListedFor = s.facts.since(fmt.Sprint("member ", m.ID))
 		if !m.Healthy {
 			member.SilentFor = s.facts.since(fmt.Sprint("silence of ", m.ID))

@@ -33,6 +33,11 @@ func NewAdmin(trust func() (*tls.Config, error)) *Admin {
 	return &Admin{trust: trust, clients: map[string]*clientv3.Client{}}
 }
 
+// briefAdmin is for one question, and so need not follow a renewal.
+func briefAdmin(trust *tls.Config) *Admin {
+	return NewAdmin(func() (*tls.Config, error) { return trust, nil })
+}
+
 // Close ends every connection.
 func (a *Admin) Close() {
 	for endpoint := range a.clients {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"keelson.dev/keelson/internal/membership"
 )
 
 // Member is one member and its health. The zero value is not healthy.
@@ -27,9 +29,14 @@ type Member struct {
 	Space Space `json:"space,omitzero"`
 }
 
+// ForMembership returns the member as membership's decisions take it, with no durations.
+func (m Member) ForMembership() membership.Member {
+	return membership.Member{ID: m.ID, Name: m.Name, Address: m.Address, Learner: m.Learner, Leader: m.Leader, Healthy: m.Healthy}
+}
+
 // Members lists the members that one endpoint knows, which takes no quorum, and asks each how it is.
 func Members(ctx context.Context, endpoint string, trust *tls.Config) ([]Member, error) {
-	admin := NewAdmin(func() (*tls.Config, error) { return trust, nil })
+	admin := briefAdmin(trust)
 	defer admin.Close()
 	endpoint = hostOf(endpoint)
 	listed, err := admin.list(ctx, endpoint, false)
@@ -41,7 +48,7 @@ func Members(ctx context.Context, endpoint string, trust *tls.Config) ([]Member,
 
 // Listed returns the members as a quorum knows them, without their health. Each endpoint is a host:port.
 func Listed(ctx context.Context, endpoints []string, trust *tls.Config) ([]Member, error) {
-	admin := NewAdmin(func() (*tls.Config, error) { return trust, nil })
+	admin := briefAdmin(trust)
 	defer admin.Close()
 	listed, _, err := admin.agreed(ctx, endpoints)
 	var members []Member

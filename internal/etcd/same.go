@@ -12,7 +12,7 @@ var ErrOtherCluster = errors.New("belongs to another etcd cluster")
 
 // SameCluster returns the ID of the member at each URL, if they all answer as voters of one cluster.
 func SameCluster(ctx context.Context, urls []string, trust *tls.Config) (members []uint64, _ error) {
-	admin := NewAdmin(func() (*tls.Config, error) { return trust, nil })
+	admin := briefAdmin(trust)
 	defer admin.Close()
 	var endpoints []string
 	for _, url := range urls {

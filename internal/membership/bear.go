@@ -82,7 +82,7 @@ func (c Cluster) canGiveUp(s roster.Server, kept []roster.Role, verb string) *Re
 // canSpare judges etcd as it would be without a voter.
 func (c Cluster) canSpare(s roster.Server, m Member, cannot string) *Refusal {
 	now := c.tally()
-	switch after := (tally{now.voters - 1, now.stopping(m).healthy}); {
+	switch after := now.without(m); {
 	case after.voters == 0:
 		return c.shortOfVoters(s.Name, cannot+": it has etcd's only voter")
 	case !after.quorate():
@@ -178,6 +178,11 @@ func (t tally) stopping(voter Member) tally {
 	}
 	return t
 }
+
+func (t tally) without(voter Member) tally { return tally{t.voters - 1, t.stopping(voter).healthy} }
+
+// mayGrow is etcd's own rule, which counts the new member as down.
+func (t tally) mayGrow() bool { return t.voters <= 1 || tally{t.voters + 1, t.healthy}.quorate() }
 
 func (t tally) String() string {
 	if t.healthy == 1 {

@@ -106,7 +106,7 @@ func (c Cluster) loses(s roster.Server, n Node) bool {
 }
 
 func union(roles, others []roster.Role) []roster.Role {
-	return slices.DeleteFunc([]roster.Role{roster.ControlPlane, roster.APIServer, roster.Etcd}, func(role roster.Role) bool {
+	return slices.DeleteFunc(roster.Roles(), func(role roster.Role) bool {
 		return !slices.Contains(roles, role) && !slices.Contains(others, role)
 	})
 }

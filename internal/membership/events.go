@@ -137,7 +137,7 @@ func (c Cluster) addEventsLearner(s roster.Server, n Node) verdict {
 		return waitFor(s.Name, "its machine to come back")
 	case unsettled:
 		return waitFor(s.Name, "its turn to get a member for Events")
-	case now.voters > 1 && !(tally{now.voters + 1, now.healthy}).quorate():
+	case !now.mayGrow():
 		return waitFor(s.Name, "the etcd for Events, which has %s", now)
 	}
 	return take(Step{Action: AddLearner, Events: true, Node: s.Name, Address: s.Address, Why: "adding " + s.Name + " to the etcd for Events"})
@@ -146,7 +146,7 @@ func (c Cluster) addEventsLearner(s roster.Server, n Node) verdict {
 func (c Cluster) removeEventsMember(s roster.Server, n Node, m Member) verdict {
 	now := tallyOf(c.EventsMembers)
 	heir := slices.IndexFunc(c.EventsMembers, func(other Member) bool { return other.ID != m.ID && other.Healthy && !other.Learner })
-	switch after := (tally{now.voters - 1, now.stopping(m).healthy}); {
+	switch after := now.without(m); {
 	case !m.Learner && !after.quorate() && s.Phase == roster.Leaving && n.PhaseFor >= 2*EventsPatience:
 		return c.foundEvents()
 	case !m.Learner && !after.quorate():

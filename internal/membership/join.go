@@ -143,8 +143,7 @@ func (c Cluster) addLearner(s roster.Server, n Node) verdict {
 	if learner := c.member(func(m Member) bool { return m.Learner }); learner != nil {
 		return waitFor(s.Name, "its turn, after the etcd learner %s", c.nameOf(*learner))
 	}
-	// etcd has the same rule, and counts the new member as down.
-	if now := c.tally(); now.voters > 1 && !(tally{now.voters + 1, now.healthy}).quorate() {
+	if now := c.tally(); !now.mayGrow() {
 		return refuse(c.shortOfVoters(s.Name, fmt.Sprintf("cannot give %s an etcd member: etcd has %s", s.Name, now)))
 	}
 	if first := c.queue()[0]; first != s.Name {

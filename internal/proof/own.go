@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -53,8 +52,8 @@ func (p *Prover) ownServerWorks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := kubelet.Nodes().Get(ctx, p.Node, metav1.GetOptions{}); err != nil {
-		return fmt.Errorf("the kubelet cannot read its Node: %w", err)
+	if err := p.readNode(ctx, kubelet); err != nil {
+		return err
 	}
 	if err := p.readAndWrite(ctx, direct); err != nil {
 		return err

@@ -56,10 +56,7 @@ type renewal struct {
 func (p *Prover) Work(ctx context.Context, name component.Name) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err := p.Kubelet.Nodes().Get(ctx, p.Node, metav1.GetOptions{})
-	if err != nil {
-		err = fmt.Errorf("the kubelet cannot read its Node: %w", err)
-	}
+	err := p.readNode(ctx, p.Kubelet)
 	switch name {
 	case component.ControllerManager, component.Scheduler:
 		if err != nil {
@@ -84,6 +81,13 @@ func (p *Prover) Work(ctx context.Context, name component.Name) error {
 		err = p.ownServerWorks(ctx)
 	}
 	return err
+}
+
+func (p *Prover) readNode(ctx context.Context, kubelet corev1client.NodesGetter) error {
+	if _, err := kubelet.Nodes().Get(ctx, p.Node, metav1.GetOptions{}); err != nil {
+		return fmt.Errorf("the kubelet cannot read its Node: %w", err)
+	}
+	return nil
 }
 
 // credentials returns a component's own way into the API, or nil on a node that does not run it.

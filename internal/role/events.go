@@ -59,8 +59,8 @@ func isListed(mine nodestate.Member, listed *roster.Member) bool {
 	return listed != nil && listed.ID == mine.ID
 }
 
-// LostEvents returns the listed member for Events that the node can never run, so that it gets another.
-func LostEvents(o Observed) uint64 {
+// lostEvents returns the listed member for Events that the node can never run, so that it gets another.
+func lostEvents(o Observed) uint64 {
 	listed, mine := listedEvents(o), o.Node.Events
 	switch {
 	case listed == nil:
@@ -73,7 +73,7 @@ func LostEvents(o Observed) uint64 {
 // Progress returns what the node tells the controller.
 func Progress(o Observed, step Step) roster.Progress {
 	return roster.Progress{
-		Member: Acknowledged(o.Node, component.Etcd), Events: Acknowledged(o.Node, component.Events), EventsLost: LostEvents(o),
+		Member: Acknowledged(o.Node, component.Etcd), Events: Acknowledged(o.Node, component.Events), EventsLost: lostEvents(o),
 		Voters: strings.Join(o.Voters, ","), Boots: o.Boots, External: o.External, Problem: step.Problem,
 	}
 }

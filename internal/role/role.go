@@ -180,7 +180,7 @@ func withoutMember(node nodestate.Node) nodestate.Node {
 }
 
 func isUnknown(role roster.Role) bool {
-	return role != roster.ControlPlane && role != roster.APIServer && role != roster.Etcd
+	return !slices.Contains(roster.Roles(), role)
 }
 
 // dropped leaves etcd out, which follows the member instead.

@@ -45,7 +45,7 @@ const MasterLabel = labelPrefix + "master"
 func RolesOf(node *corev1.Node) []Role {
 	roles := []Role{}
 	_, isMaster := node.Labels[MasterLabel]
-	for _, role := range []Role{ControlPlane, APIServer, Etcd} {
+	for _, role := range Roles() {
 		if _, labelled := node.Labels[role.Label()]; labelled || role == ControlPlane && isMaster {
 			roles = append(roles, role)
 		}

@@ -138,7 +138,7 @@ func (l *Loop) refresh(ctx context.Context, e *entry) error {
 		e.held = made
 		return nil
 	}
-	if e.pod == nil || !slices.Equal(images(e.pod), images(e.parent.pod)) {
+	if e.pod == nil || !slices.Equal(checkpoint.Images(e.pod), checkpoint.Images(e.parent.pod)) {
 		if err := l.secureImages(ctx, e.parent.pod); err != nil {
 			return err
 		}

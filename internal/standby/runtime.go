@@ -3,7 +3,6 @@ package standby
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -78,7 +77,7 @@ func (l *Loop) completed(ctx context.Context, pod *corev1.Pod, sandbox cri.Pod) 
 func (l *Loop) secureImages(ctx context.Context, pod *corev1.Pod) error {
 	asking, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for _, image := range images(pod) {
+	for _, image := range checkpoint.Images(pod) {
 		if found, err := l.Runtime.HasImage(asking, image); err != nil {
 			return err
 		} else if !found {
@@ -94,12 +93,4 @@ func (l *Loop) secureImages(ctx context.Context, pod *corev1.Pod) error {
 	}
 	l.imagesSynced = err == nil
 	return err
-}
-
-func images(pod *corev1.Pod) []string {
-	var names []string
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		names = append(names, container.Image)
-	}
-	return names
 }
