@@ -187,8 +187,7 @@ func (p *changer) replaceKubelets() {
 	for _, h := range p.w.Hosts {
 		m := p.c.member(h.Name)
 		drained := m != nil && m.Drained
-		replace := Step{Action: ReplaceKubelet, Title: "Replace the kubelet of " + h.Name, Nodes: []string{h.Name},
-			Question: "Each node that gets another kubelet is drained, which loses its pods' emptyDir data and any pod that has no controller."}
+		replace := replaceKubelet(h.Name)
 		switch differs := h.Machine.Kubelet == Differs; {
 		case h.Machine.Claim == nil:
 		case drained && !differs:

@@ -127,6 +127,8 @@ func TestPlans(t *testing.T) {
 		{"blank hosts", blank(worker, master, master), func(*scene) {}, "install n1 n2 n3; start n2; join n1 n3"},
 		{"blank hosts and a kubelet", blank(master, worker), func(s *scene) { s.kubelets(Differs) }, "install n1 n2; install-kubelet n1 n2; start n1; join n2"},
 		{"a start that was cut short goes on where it began", blank(master, master), starting, "install n1; start n2; apply; join n1"},
+		{"a start that was cut short, and a kubelet", blank(master, master), func(s *scene) { starting(s); s.kubelets(Differs) },
+			"install n1; install-kubelet n1; start n2; apply; join n1; replace-kubelet n2?"},
 		{"nothing to do", four(), func(*scene) {}, ""},
 		{"a new node", four(), func(s *scene) { s.declare(worker); s.Cluster.Reconfigured = true }, "install n5; apply; join n5"},
 		{"a join that was cut short", four(), func(s *scene) { s.machine("n4").Claim.Joined = false }, "join n4"},

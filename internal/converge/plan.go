@@ -102,7 +102,16 @@ func Found(w Wish, founder string) Plan {
 		p.add(Step{Action: Apply, Title: "Apply the configuration"})
 	}
 	p.addForAll(Join, "Join %s", w.names(func(h Host) bool { return h.Name != founder }))
+	// Only a blank machine gets its kubelet beforehand.
+	if m := w.host(founder).Machine; m.Claim != nil && m.Kubelet == Differs {
+		p.add(replaceKubelet(founder))
+	}
 	return p.finish()
+}
+
+func replaceKubelet(node string) Step {
+	return Step{Action: ReplaceKubelet, Title: "Replace the kubelet of " + node, Nodes: []string{node},
+		Question: "Each node that gets another kubelet is drained, which loses its pods' emptyDir data and any pod that has no controller."}
 }
 
 // equip gives the machines that are to start or join what they need. With refresh, the nodes get this build's programs too.
