@@ -253,7 +253,7 @@ func (b backups) scheduleToS3() {
 	const destination, dir = "s3://backups/prod", snapshotBucket + "/prod"
 	t := b.t
 	b.Reconfigure(b.bucketSettings("prod", `, schedule: "@every 10s", keep: 2`))
-	b.Within(30*time.Second, "the first snapshot is saved", b.failing(0, ""))
+	b.Within(30*time.Second, "the first snapshot is saved", cluster.All(b.failing(0, ""), b.Succeeds("bootstrap status | grep 'ago, "+destination+"'")))
 	// From here on, the endpoint, its CA and the credentials all come from the cluster.
 	first := b.snapshots("list", destination)[0]
 	manual := append(b.snapshots("save", destination), b.snapshots("save")...)

@@ -147,12 +147,11 @@ func build(t cluster.T, o Options) (_ *cluster.Cluster, masters []string) {
 	c := cluster.Blank(t, options)
 	c.RenderFrom(sabotage.configuration...)
 	c.Start()
-	var hosts []string
+	hosts := c.HostNames()
 	admin, err := c.Host.ReadFile(t.Context(), layout.AdminKubeconfig)
 	c.Must(err)
-	for _, host := range c.Lab.Hosts() {
-		hosts = append(hosts, host.Name())
-		c.On(host.Name()).WriteFile(kubeconfig, string(admin))
+	for _, host := range hosts {
+		c.On(host).WriteFile(kubeconfig, string(admin))
 	}
 	c.JoinMasters(hosts[1:3]...)
 	c.Join(c.Invite(), hosts[3:]...)

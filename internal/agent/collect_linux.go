@@ -54,7 +54,7 @@ func (a *agent) wanted(ctx context.Context) (wanted collect.Wanted, _ error) {
 	if err != nil {
 		return wanted, err
 	}
-	wanted.Images = append(slices.Collect(maps.Values(info.Images)), version.Repository+":"+info.Keelson)
+	wanted.Images = append(slices.Collect(maps.Values(info.Images)), version.ImageOf(info.Keelson))
 	for _, name := range component.BootPath() {
 		set, err := a.apps.DaemonSets(component.Namespace).Get(ctx, string(name), metav1.GetOptions{})
 		// The rights that an earlier build gave the nodes may not name the etcd for Events.

@@ -143,7 +143,7 @@ func (f *follower) take(ctx context.Context, o role.Observed, step role.Step) er
 		return nil
 	case role.Wipe:
 		// What an upgrade or a recovery has kept holds the keys too. It goes first, since a node with no keys is not wiped again.
-		copies, _ := filepath.Glob(f.root.Path(layout.Lib, "before-recovery-*"))
+		copies, _ := filepath.Glob(f.root.Path(layout.Lib, layout.AsidePrefix+"*"))
 		for _, dir := range append(copies, f.root.Path(layout.Lib, "recovery"), f.root.Path(layout.Snapshots)) {
 			if err := durable.Remove(dir); err != nil {
 				return err

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"keelson.dev/keelson/internal/board"
@@ -71,7 +70,7 @@ func (k *keeper) expectImages(ctx context.Context, trial string) error {
 			return err
 		}
 		// No registry could give the node image back.
-		if !present && !strings.HasPrefix(name, version.Repository+":") {
+		if !present && !version.IsImage(name) {
 			record.Absent = append(record.Absent, name)
 		}
 	}

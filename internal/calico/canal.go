@@ -32,7 +32,7 @@ func (p *parts) fitCanal(c Cluster) error {
 		}
 		delete(ipam, "subnet")
 		// Leases go under /run. On disk, each power cut would leak the addresses of the pods that it ended.
-		ipam["ranges"], ipam["dataDir"] = ranges, layout.Run+"/ipam"
+		ipam["ranges"], ipam["dataDir"] = ranges, layout.PodLeases
 		return nil
 	})
 	if err != nil {

@@ -49,7 +49,7 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 			return afterStoring(each(p.unused, func(f file) error { return c.discard(ctx, f) }))
 		}},
 		{"Take the registry's and the proxy's settings from the nodes", len(p.outbound.take), func() error {
-			return c.awaitOutbound(ctx, p.outbound.take, outbound.Settings{})
+			return afterStoring(c.awaitOutbound(ctx, p.outbound.take, outbound.Settings{}))
 		}},
 	}), func(s step) bool { return s.work == 0 })
 	for i, s := range steps {

@@ -181,7 +181,7 @@ func buildIn(cfg *config.Cluster, name string, spec corev1.PodSpec) string {
 		return build
 	}
 	for _, image := range imagesIn(spec) {
-		if build, isOurs := strings.CutPrefix(image, version.Repository+":"); isOurs {
+		if build, isOurs := version.OfImage(image); isOurs {
 			return build
 		}
 	}

@@ -56,7 +56,7 @@ func (u *upgrader) imagesOf(ctx context.Context, components []string) (map[strin
 		for _, o := range objects {
 			// Only the kubelet can pull with a Secret.
 			if spec := o.podSpec(); touches(step, o) && slices.Contains(components, o.component()) && len(spec.ImagePullSecrets) == 0 {
-				images[o.component()] = slices.DeleteFunc(imagesIn(spec), func(image string) bool { return strings.HasPrefix(image, version.Repository+":") })
+				images[o.component()] = slices.DeleteFunc(imagesIn(spec), version.IsImage)
 			}
 		}
 	}
@@ -181,13 +181,13 @@ func addressOf(cluster status.Cluster, node *corev1.Node, build string) courier.
 	if slices.ContainsFunc(running, ours) {
 		images = []string{version.Image()}
 	}
-	images = slices.Concat(images, running, slices.DeleteFunc(slices.Clone(listed), ours), listed, []string{version.Repository + ":" + build})
+	images = slices.Concat(images, running, slices.DeleteFunc(slices.Clone(listed), ours), listed, []string{version.ImageOf(build)})
 	return courier.Address{Node: node.Name, Architecture: node.Status.NodeInfo.Architecture, Image: images[0]}
 }
 
 func nodeImagesOf(node *corev1.Node) (images []string) {
 	for _, image := range node.Status.Images {
-		images = append(images, slices.DeleteFunc(slices.Clone(image.Names), func(name string) bool { return !strings.HasPrefix(name, version.Repository+":") })...)
+		images = append(images, slices.DeleteFunc(slices.Clone(image.Names), func(name string) bool { return !version.IsImage(name) })...)
 	}
 	return images
 }

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"context"
 	"crypto/x509"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,11 +31,12 @@ Given join's arguments, the host is checked for that cluster and the token's rol
 are tried. With no arguments and neither --asset-dir nor --config, it is checked for the default cluster.`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	assetDir := command.Flags().String("asset-dir", "", "check for the cluster that was rendered into this directory")
-	file := command.Flags().String("config", "", "check for the cluster in this file, or - for standard input")
+	assetDir := command.Flags().String("asset-dir", "", "check for the cluster that was rendered into this `directory`")
+	file := configFlag(command, "the default cluster")
 	var join selfhost.JoinOptions
-	command.Flags().StringVar(&join.Token, "token", "", "check for the cluster and the role of this join token")
+	command.Flags().StringVar(&join.Token, "token", "", "check for the cluster and the role of this join `token`")
 	command.MarkFlagsMutuallyExclusive("asset-dir", "config", "token")
+	timeout := timeoutFlag(command, 2*time.Minute, "the cluster that the addresses name")
 	output := outputFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		var findings []preflight.Finding
@@ -45,8 +48,10 @@ are tried. With no arguments and neither --asset-dir nor --config, it is checked
 		case *assetDir != "" || *file != "":
 			return usagef("give either a running cluster's addresses, or --asset-dir or --config")
 		default:
+			ctx, cancel := context.WithTimeout(command.Context(), *timeout)
+			defer cancel()
 			join.Addresses = strings.Split(args[0], ",")
-			findings, err = selfhost.CheckJoin(command.Context(), join)
+			findings, err = selfhost.CheckJoin(ctx, join)
 		}
 		if err != nil {
 			return blameInput(err)

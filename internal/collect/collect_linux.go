@@ -119,11 +119,11 @@ func (c Collector) needs(ctx context.Context, wanted Wanted) (needs, error) {
 	}
 	// A build's image and its baton are of use only together.
 	for _, build := range n.batons {
-		n.images = append(n.images, version.Repository+":"+build)
+		n.images = append(n.images, version.ImageOf(build))
 	}
 	n.images = slices.Compact(slices.Sorted(slices.Values(n.images)))
 	for _, image := range n.images {
-		if build, isNodeImage := strings.CutPrefix(image, version.Repository+":"); isNodeImage {
+		if build, isNodeImage := version.OfImage(image); isNodeImage {
 			n.batons = append(n.batons, build)
 		}
 	}
@@ -162,7 +162,7 @@ func (c Collector) collectImages(ctx context.Context, r *record, n needs, now ti
 		}
 	}
 	for _, image := range held {
-		isNodeImage := slices.ContainsFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, version.Repository+":") })
+		isNodeImage := slices.ContainsFunc(image.Tags, version.IsImage)
 		if isNodeImage {
 			stock.Ours = append(stock.Ours, image.ID)
 		} else if image.Pinned {

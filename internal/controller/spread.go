@@ -90,8 +90,7 @@ func placeOf(node *corev1.Node) zones.Place {
 
 func serves(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
-	return pod.DeletionTimestamp == nil && owner != nil && owner.Kind == "ReplicaSet" &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+	return pod.DeletionTimestamp == nil && owner != nil && owner.Kind == "ReplicaSet" && kube.PodIsReady(pod)
 }
 
 func admits(node *corev1.Node, pod *corev1.Pod) bool {

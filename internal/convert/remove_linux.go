@@ -118,7 +118,7 @@ func (w *worker) removePods(ctx context.Context) error {
 func (w *worker) removeImages(ctx context.Context) error {
 	images, err := w.runtime.Images(ctx)
 	for _, image := range images {
-		if slices.ContainsFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, version.Repository+":") }) {
+		if slices.ContainsFunc(image.Tags, version.IsImage) {
 			err = errors.Join(err, w.runtime.RemoveImage(ctx, image.ID))
 		}
 	}

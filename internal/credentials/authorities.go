@@ -53,7 +53,7 @@ type file struct {
 }
 
 func (f file) onDisk(root layout.Root) bool {
-	return durable.Holds(root.Path(f.path), f.data, f.mode, durable.Owner{UID: -1, GID: -1})
+	return durable.Holds(root.Path(f.path), f.data, f.mode, durable.AnyOwner)
 }
 
 // InstallAuthorities copies the cluster's keys from an asset directory to the node.

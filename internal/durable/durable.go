@@ -16,10 +16,13 @@ import (
 // Owner is a file's user and group. A negative number leaves that part as the process creates it.
 type Owner struct{ UID, GID int }
 
+// AnyOwner leaves both parts so.
+var AnyOwner = Owner{UID: -1, GID: -1}
+
 // WriteFile makes path hold data with exactly the given mode, and creates missing parents.
 // It writes nothing when that is already so, which keeps an idle node's disk idle.
 func WriteFile(path string, data []byte, mode fs.FileMode) error {
-	return WriteFileAs(path, data, mode, Owner{UID: -1, GID: -1})
+	return WriteFileAs(path, data, mode, AnyOwner)
 }
 
 // WriteFileAs is WriteFile with an owner.

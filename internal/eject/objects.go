@@ -257,7 +257,7 @@ func (e *Ejector) verify(ctx context.Context) error {
 		pods, err := s.CoreV1().Pods(component.Namespace).List(ctx, metav1.ListOptions{})
 		static := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !kubeadm.IsMirror(pod) })
 		for _, pod := range static {
-			if !isReady(pod) {
+			if !kube.PodIsReady(&pod) {
 				waitingFor = append(waitingFor, "pod "+pod.Name+" to be ready")
 			}
 		}
@@ -269,10 +269,4 @@ func (e *Ejector) verify(ctx context.Context) error {
 		return err
 	}
 	return e.deleteRecord(ctx)
-}
-
-func isReady(pod corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -132,7 +132,7 @@ func (n Node) checkpointHazards(ctx context.Context, runtime *cri.Client, values
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if present, err := runtime.HasImage(ctx, container.Image); err != nil {
 			add("systemctl start containerd", "cannot tell whether the image %s is here: %v", container.Image, err)
-		} else if !present && strings.HasPrefix(container.Image, version.Repository+":") {
+		} else if !present && version.IsImage(container.Image) {
 			add(n.reinstall(values), "the checkpoint's image %s is not on this node", container.Image)
 		} else if !present {
 			add("ctr -n k8s.io images pull "+container.Image, "the checkpoint's image %s is not on this node", container.Image)

@@ -82,7 +82,7 @@ func writeFiles(root layout.Root, s Settings) error {
 		path string
 		data []byte
 	}{{root.Path(layout.KubeletConfig), config}, {root.Path(DropInPath), dropIn}} {
-		if durable.Holds(file.path, file.data, 0o644, durable.Owner{UID: -1, GID: -1}) {
+		if durable.Holds(file.path, file.data, 0o644, durable.AnyOwner) {
 			continue
 		}
 		if err := durable.WriteFile(root.Path(staleMarker), nil, 0o644); err != nil {

@@ -43,7 +43,7 @@ func (p Programs) All() []string {
 }
 
 // Image returns the name of the image that the programs make.
-func (p Programs) Image() string { return version.Repository + ":" + p.version() }
+func (p Programs) Image() string { return version.ImageOf(p.version()) }
 
 // Path returns the file of one program.
 func (p Programs) Path(name string) string { return filepath.Join(p.Dir, name) }

@@ -108,7 +108,7 @@ func (n Node) replace(marker, file string, data []byte) error {
 }
 
 func holds(file string, data []byte, mode fs.FileMode) bool {
-	return durable.Holds(file, data, mode, durable.Owner{UID: -1, GID: -1})
+	return durable.Holds(file, data, mode, durable.AnyOwner)
 }
 
 func exists(file string) bool {

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/restore"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/pkg/config"
@@ -122,9 +123,7 @@ func podOf(path string, pod *corev1.Pod) Pod {
 	return Pod{
 		Path: path, Node: pod.Spec.NodeName, DaemonSet: daemonSetOf(pod), Template: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
 		Mirror: pod.Annotations[corev1.MirrorPodAnnotationKey] != "",
-		Ready: slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}),
+		Ready:  kube.PodIsReady(pod),
 	}
 }
 

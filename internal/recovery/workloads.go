@@ -145,7 +145,7 @@ func (p *Plan) takeBootPath(sets map[string]*appsv1.DaemonSet, sources checkpoin
 			return fmt.Errorf("no node would run the DaemonSet %s: %w", name, err)
 		}
 		p.Images[name] = imageOf(set)
-		if image := p.Images[name]; strings.HasPrefix(image, version.Repository+":") && image != version.Image() {
+		if image := p.Images[name]; version.IsImage(image) && image != version.Image() {
 			return fmt.Errorf("the configuration pins %s to %s, which this bootstrap cannot build\n  recover with that version", name, image)
 		}
 		if name.IsEtcd() || !slices.Contains(component.ControlPlane(), name) {
@@ -199,7 +199,7 @@ func (c Cluster) hasServed(name string) bool {
 func rebuild(spec *corev1.PodSpec) (other string) {
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
-			if tag, ours := strings.CutPrefix(containers[i].Image, version.Repository+":"); ours && tag != version.Version {
+			if tag, ours := version.OfImage(containers[i].Image); ours && tag != version.Version {
 				other, containers[i].Image = tag, version.Image()
 			}
 		}

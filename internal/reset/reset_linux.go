@@ -122,7 +122,7 @@ func (r *run) removeImages(ctx context.Context, client *cri.Client) error {
 		return err
 	}
 	for _, image := range images {
-		if i := slices.IndexFunc(image.Tags, func(tag string) bool { return strings.HasPrefix(tag, version.Repository+":") }); i >= 0 {
+		if i := slices.IndexFunc(image.Tags, version.IsImage); i >= 0 {
 			if err := r.do("remove the image "+image.Tags[i], func() error { return client.RemoveImage(ctx, image.ID) }); err != nil {
 				return err
 			}

@@ -7,12 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/kube"
 	"keelson.dev/keelson/internal/roster"
 )
 
 // HasController reports whether a controller is ready anywhere.
 func (c Cluster) HasController() bool {
-	return slices.ContainsFunc(c.Pods, func(pod corev1.Pod) bool { return isController(pod) && isPodReady(pod) })
+	return slices.ContainsFunc(c.Pods, func(pod corev1.Pod) bool { return isController(pod) && kube.PodIsReady(&pod) })
 }
 
 // controllerProblems leaves out a master that does not answer, whose silence is the problem.
@@ -29,7 +30,7 @@ func (c Cluster) controllerProblems() []Problem {
 		problem := Problem{Node: node.Name, Component: name, Message: "the DaemonSet has no pod here"}
 		if i := slices.IndexFunc(c.Pods, func(pod corev1.Pod) bool { return isController(pod) && meantFor(&pod) == node.Name }); i >= 0 {
 			pod := &c.Pods[i]
-			if isPodReady(*pod) {
+			if kube.PodIsReady(pod) {
 				continue
 			}
 			problem.Message = fmt.Sprintf("pod %s is not ready", pod.Name)
@@ -47,10 +48,4 @@ func (c Cluster) controllerProblems() []Problem {
 
 func isController(pod corev1.Pod) bool {
 	return pod.Labels[component.Label] == string(component.Controller) && pod.DeletionTimestamp == nil
-}
-
-func isPodReady(pod corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -43,7 +43,7 @@ func (c Cluster) Membership() membership.Cluster {
 
 func forMembership(listed []etcd.Member) (members []membership.Member) {
 	for _, m := range listed {
-		members = append(members, membership.Member{ID: m.ID, Name: m.Name, Address: m.Address, Learner: m.Learner, Leader: m.Leader, Healthy: m.Healthy})
+		members = append(members, m.ForMembership())
 	}
 	return members
 }

@@ -83,7 +83,7 @@ func (s Store) clearWay(volume checkpoint.Volume) error {
 // ownerOf leaves root's files to whoever runs, which is root except in tests.
 func ownerOf(file checkpoint.File) durable.Owner {
 	if os.Geteuid() != 0 {
-		return durable.Owner{UID: -1, GID: -1}
+		return durable.AnyOwner
 	}
 	return durable.Owner{UID: file.UID, GID: file.GID}
 }
@@ -91,7 +91,7 @@ func ownerOf(file checkpoint.File) durable.Owner {
 // Damaged returns the checkpoint's files that are missing or not as its record has them.
 func (s Store) Damaged(c checkpoint.Checkpoint, active bool) []string {
 	var damaged []string
-	if path := s.ManifestPath(KeyOf(c), active); !durable.Holds(path, c.Manifest, manifestMode, durable.Owner{UID: -1, GID: -1}) {
+	if path := s.ManifestPath(KeyOf(c), active); !durable.Holds(path, c.Manifest, manifestMode, durable.AnyOwner) {
 		damaged = append(damaged, path)
 	}
 	for _, volume := range c.Volumes {

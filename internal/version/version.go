@@ -14,7 +14,18 @@ var Version = "dev"
 const Repository = "localhost/keelson"
 
 // Image returns the name of this build's node image.
-func Image() string { return Repository + ":" + Version }
+func Image() string { return ImageOf(Version) }
+
+// ImageOf returns the name of another build's.
+func ImageOf(build string) string { return Repository + ":" + build }
+
+// OfImage returns the build that made an image, if that is a node image.
+func OfImage(image string) (build string, isNodeImage bool) {
+	return strings.CutPrefix(image, Repository+":")
+}
+
+// IsImage reports whether an image is the node image of any build.
+func IsImage(image string) bool { return strings.HasPrefix(image, Repository+":") }
 
 // Check returns why Version cannot be an image's tag, or nil.
 func Check() error {

@@ -9,7 +9,6 @@ import (
 	"path"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,7 +69,7 @@ func (j *joiner) loadImages(ctx context.Context) error {
 	info := j.cluster.Info
 	images := slices.DeleteFunc(imagesOf(info, func(name component.Name) bool {
 		return name.OnBootPath() && j.willRun(name) || name == config.ComponentKubeProxy || name == config.ComponentFlannel && info.Provider == string(config.Flannel)
-	}), func(image string) bool { return strings.HasPrefix(image, version.Repository+":") })
+	}), version.IsImage)
 	_, err := nodeimage.Ensure(ctx, j.runtime, j.programs, images, info.Registry, j.progress.Detail)
 	return err
 }

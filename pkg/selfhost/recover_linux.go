@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strings"
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/component"
@@ -170,7 +169,7 @@ func (r *recoverer) resume(ctx context.Context, last journal) error {
 	if asked.Name != "" && asked.Name != last.Node.Name || asked.Address.IsValid() && asked.Address != last.Node.Address {
 		return &InputError{fmt.Errorf("that recovery makes this machine node %s at %s\n  leave out the node flags, or add --again", last.Node.Name, last.Node.Address)}
 	}
-	if image := last.Plan.Images[component.Checkpointer]; strings.HasPrefix(image, version.Repository+":") && image != version.Image() {
+	if image := last.Plan.Images[component.Checkpointer]; version.IsImage(image) && image != version.Image() {
 		return fmt.Errorf("that recovery was begun by the bootstrap of %s\n  finish it with that one, or add --again", image)
 	}
 	if last.isPlaced() {

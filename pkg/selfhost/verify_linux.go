@@ -96,9 +96,7 @@ func (o *operation) unreadyPod(ctx context.Context, requiredPods []PodPrefix) st
 	}
 	anyReady := func(matches func(*corev1.Pod) bool) bool {
 		return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-			return matches(&pod) && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-				return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-			})
+			return matches(&pod) && kube.PodIsReady(&pod)
 		})
 	}
 	for _, name := range o.components() {
