@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,6 +38,8 @@ func TestUntidyHost(t *testing.T) {
 		t.Log(result)
 		printed.WriteString(result.Stdout)
 		commands := printedCommand.FindAllStringSubmatch(result.Stdout, -1)
+		// A lab host has no boot loader, so the warning about cgroup v1 stays.
+		commands = slices.DeleteFunc(commands, func(command []string) bool { return strings.Contains(command[1], "cgroup_hierarchy") })
 		if len(commands) == 0 && result.Status == 0 {
 			break
 		} else if round == 3 {

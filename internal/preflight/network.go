@@ -27,7 +27,13 @@ func judgePorts(f Facts, w Want) Finding {
 		case name == "kubelet": // start restarts it
 		default:
 			taken = append(taken, fmt.Sprintf("port %d, which %s needs, is taken by %s", port.Number, port.User, cmp.Or(process, "another process")))
-			fix = append(fix, fmt.Sprintf("ss -ltnp 'sport = :%d'   # then stop and disable that service", port.Number))
+			remedy := fmt.Sprintf("ss -ltnp 'sport = :%d'   # then stop and disable that service", port.Number)
+			if !w.Claimed && len(f.Leftovers) > 0 && slices.Contains(ownProcesses, name) {
+				remedy = "# another cluster's pods are running, and bootstrap reset stops them"
+			}
+			if !slices.Contains(fix, remedy) {
+				fix = append(fix, remedy)
+			}
 		}
 	}
 	if len(taken) > 0 {

@@ -45,3 +45,12 @@ func TestCalicoNeeds(t *testing.T) {
 		t.Errorf("with its port taken: %+v", got)
 	}
 }
+
+func TestPortsOfAnotherClustersPodsAreLeftToReset(t *testing.T) {
+	f := Facts{Leftovers: []string{"/etc/kubernetes/admin.conf"}}
+	f.Listeners = map[int]string{2379: "etcd (process 4)", 2380: "etcd (process 4)", 6443: "nginx (process 9)"}
+	got := judgePorts(f, Want{Ports: ServerPorts(true, false)})
+	if got.Level != Failure || strings.Count(got.Fix, "bootstrap reset") != 1 || strings.Contains(got.Fix, ":2379") || !strings.Contains(got.Fix, ":6443") {
+		t.Errorf("got %+v", got)
+	}
+}
