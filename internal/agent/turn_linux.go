@@ -23,6 +23,8 @@ const (
 	turnPace = 500 * time.Millisecond
 	// turnMemory is how soon a record that was edited or deleted is put right.
 	turnMemory = 30 * time.Second
+	// grantDelay is how long a turn is kept for a grant that is on record, and has yet to be given.
+	grantDelay = 30 * time.Second
 )
 
 // turnState is what one keeper remembers of the cluster's record. The zero value knows nothing.
@@ -34,6 +36,21 @@ type turnState struct {
 	// waitingFor is the answer that was given at askedAt.
 	askedAt    time.Time
 	waitingFor string
+	// recordedAt is when a first grant was recorded, until it is given.
+	recordedAt time.Time
+}
+
+// took notes a step that was taken in this keeper's turn.
+func (t *turnState) took(step checkpoint.Step, now time.Time) {
+	if t.recordedAt = (time.Time{}); step.Action == checkpoint.Record {
+		t.recordedAt = now
+	}
+}
+
+// awaitsGrant reports whether the turn is between its two writes, when the board shows nothing of it. If it ended then, another
+// master would try the revision, and this one would have it as a last resort although it had failed there.
+func (t *turnState) awaitsGrant(ledger baton.Ledger, now time.Time) bool {
+	return ledger.Granted && now.Sub(t.recordedAt) < grantDelay
 }
 
 // sharesTurns goes by the lists on disk as well, so that a missing roster does not pass for a single master.
@@ -61,6 +78,9 @@ func (k *keeper) awaitTurn(ctx context.Context, o checkpoint.Observed, step chec
 	}
 	if k.turn.waitingFor != "" {
 		return checkpoint.Step{Why: k.turn.waitingFor}
+	}
+	if step.TakesTurn {
+		k.turn.took(step, time.Now())
 	}
 	return step
 }
@@ -96,6 +116,9 @@ func (k *keeper) takeTurn(ctx context.Context, o checkpoint.Observed) (waitingFo
 
 // finishTurn ends the turn once its verdict is in and the component serves again, and says whether that is still to do.
 func (k *keeper) finishTurn(ctx context.Context, view baton.View) (open bool) {
+	if k.turn.awaitsGrant(view.Ledger, time.Now()) {
+		return true
+	}
 	var failed string
 	if f := view.Ledger.Failure; f != nil && view.Ledger.Proven != "" {
 		failed = f.Revision
