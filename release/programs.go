@@ -7,13 +7,15 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/internal/nodeimage"
 )
 
 // architectures are those of the nodes.
 var architectures = []string{"amd64", "arm64"}
 
 // nodePrograms make the node image.
-var nodePrograms = []string{"baton", "checkpointer", "controller", "proxy"}
+var nodePrograms = nodeimage.Programs{}.All()
 
 type platform struct{ os, arch string }
 

@@ -126,7 +126,7 @@ func (c *company) write(file, content string) string {
 // run runs bootstrap images with a configuration that has these lines.
 func (c *company) run(lines string, args ...string) (string, error) {
 	var out bytes.Buffer
-	root := rootCommand()
+	root := Command()
 	root.SetArgs(append(append([]string{"images"}, args...), "--config", "-"))
 	root.SetIn(strings.NewReader("apiVersion: keelson.dev/v1\nkind: Cluster\n" + lines))
 	root.SetOut(&out)

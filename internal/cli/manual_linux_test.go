@@ -35,7 +35,7 @@ func manualPages(t *testing.T) map[string]string {
 }
 
 func TestTheManualNamesOnlyCommandsAndFlagsThatExist(t *testing.T) {
-	root := rootCommand()
+	root := Command()
 	root.InitDefaultCompletionCmd()
 	checked := 0
 	for file, text := range manualPages(t) {

@@ -31,7 +31,7 @@ or an invalid configuration. Results go to standard output, and progress to stan
 // TestGenerated runs on Linux, since only that build has every command.
 func TestGenerated(t *testing.T) {
 	const file = "../../docs/reference/commands.md"
-	want := referencePage(rootCommand())
+	want := referencePage(Command())
 	if *update {
 		if err := os.WriteFile(file, want, 0o644); err != nil {
 			t.Fatal(err)

@@ -36,7 +36,7 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	root := rootCommand()
+	root := Command()
 	ran := false
 	// Whatever cobra refuses before a command's own code runs is wrong usage.
 	markRuns(root, &ran)
@@ -58,10 +58,8 @@ func Main() int {
 	return exitFailed
 }
 
-// Command returns the commands, for those who describe them.
-func Command() *cobra.Command { return rootCommand() }
-
-func rootCommand() *cobra.Command {
+// Command returns bootstrap with all its subcommands.
+func Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "bootstrap",
 		Short:         "Build and run a self-hosted Kubernetes cluster",
