@@ -42,7 +42,7 @@ func (c *Client) Apply(ctx context.Context, p *Plan) error {
 		{"Add names to the API servers' certificates", p.front.adds, func() error { return c.addNames(ctx, &p.front) }},
 		{"Remove the autoscaler", len(p.retired), func() error { return each(p.retired, func(o manifest.Object) error { return c.retire(ctx, o) }) }},
 		{"Store the configuration", len(p.records), func() error { return c.writeUnlessOvertaken(ctx, p, p.records) }},
-		{"Finish etcd's move", p.move.work(), func() error { return c.requestShape(ctx, nil) }},
+		{"Finish etcd's move", p.move.work(), func() error { return afterStoring(c.requestShape(ctx, nil)) }},
 		{"Send the workers to " + wayOf(p.front.wanted), p.front.moves, func() error { return c.moveWorkers(ctx, &p.front) }},
 		{"Settle the API servers' names", p.front.settles, func() error { return c.settleNames(ctx, &p.front) }},
 		{"Delete the files that nothing uses", len(p.unused), func() error {

@@ -21,7 +21,9 @@ import (
 type move struct {
 	// needed is false if the cluster has the shape already.
 	needed bool
-	to     roster.Shape
+	// unfinished says that an earlier apply stored its configuration, and left its request to the controller in place.
+	unfinished bool
+	to         roster.Shape
 	// promote holds the nodes that get the etcd role first, and demote those that lose it last.
 	promote, demote []string
 	// writes come after the members have moved, and drop names the DaemonSets that are then deleted.
@@ -30,7 +32,7 @@ type move struct {
 }
 
 func (m move) work() int {
-	if m.needed {
+	if m.needed || m.unfinished {
 		return 1
 	}
 	return 0
@@ -61,6 +63,9 @@ func (p *Plan) planMove(cluster status.Cluster, running *config.Cluster) {
 		}
 	}
 	if !p.move.needed {
+		if p.move.unfinished = cluster.ShapeRequested; p.move.unfinished {
+			p.Changes = append(p.Changes, Change{Action: "finish", Object: "etcd's move"})
+		}
 		return
 	}
 	for _, server := range cluster.Servers {

@@ -61,6 +61,7 @@ func TestMoves(t *testing.T) {
 		"back":                    {from: dedicated + nodes, etcdRole: true, says: []string{"add a member of etcd on m", "take the etcd role from e"}},
 		"back, keeping the node":  {from: dedicated, to: nodes, etcdRole: true, says: []string{"add a member of etcd on m", "!take"}},
 		"cut short, taken back":   {etcdRole: true, twist: func(c *status.Cluster) { c.DedicatedEtcd = true }, says: []string{"true", "take the etcd role from e"}},
+		"cut short once stored":   {twist: func(c *status.Cluster) { c.ShapeRequested = true }, says: []string{"false", "finish etcd's move"}},
 		"with a server down":      {to: "etcd: {events: true}", twist: func(c *status.Cluster) { c.Answers["m"] = status.Answer{Err: errors.New("silence")} }, says: []string{"while m is down"}},
 		"Events":                  {to: "etcd: {events: true}", says: []string{"add a member of etcd-events on m"}},
 		"to external":             {to: external("192.0.2.9"), says: []string{"remove the member of etcd from m", "delete the DaemonSet etcd"}},

@@ -41,6 +41,8 @@ type Cluster struct {
 	roster.Shape
 	// ShapeKnown is false if the cluster has neither stored nor published it.
 	ShapeKnown bool
+	// ShapeRequested says that an apply has asked for Shape, and has not left it to the stored configuration again.
+	ShapeRequested bool
 	// EtcdNodes is how many nodes that configuration gives the etcd role.
 	EtcdNodes int
 	DNS       DNS

@@ -131,7 +131,7 @@ func (s *Surveyor) readConfiguration(ctx context.Context, c *status.Cluster) {
 			c.DNS = s.readDNS(ctx, cfg)
 			c.Snapshots = s.readSnapshots(ctx, cfg)
 			c.MastersTainted, c.Shape, c.EtcdNodes = !cfg.ControlPlane.Schedulable, placement.Current(stored, cfg), placement.EtcdNodes(cfg)
-			c.ShapeKnown = true
+			c.ShapeKnown, c.ShapeRequested = true, stored.Annotations[placement.Annotation] != ""
 			return
 		}
 	}
