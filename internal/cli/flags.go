@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"time"
@@ -31,6 +33,14 @@ func (l *limit) Set(text string) error {
 func timeoutFlag(command *cobra.Command, preset time.Duration, awaited string) *time.Duration {
 	command.Flags().Var((*limit)(&preset), "timeout", "how long to wait for "+awaited)
 	return &preset
+}
+
+// blameTimeout adds to an error that --timeout ended the work, if it did. ctx is the one that it limits.
+func blameTimeout(ctx context.Context, timeout time.Duration, err error) error {
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%w\n  gave up after %s; allow more with --timeout", err, timeout)
+	}
+	return err
 }
 
 const stepTimeoutUsage = "how long each step may take"

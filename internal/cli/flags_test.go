@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,5 +19,19 @@ func TestATimeoutIsMoreThanZero(t *testing.T) {
 		if err := command.ParseFlags([]string{"--timeout=" + text}); (err == nil) != (want > 0) || err == nil && *timeout != want {
 			t.Errorf("--timeout=%s gave %s, %v", text, *timeout, err)
 		}
+	}
+}
+
+func TestAnErrorNamesTheTimeoutOnlyIfItRanOut(t *testing.T) {
+	over, cancel := context.WithDeadline(t.Context(), time.Time{})
+	defer cancel()
+	if err := blameTimeout(over, time.Minute, over.Err()); !errors.Is(err, over.Err()) || !strings.Contains(err.Error(), "gave up after 1m0s") {
+		t.Errorf("out of time: %v", err)
+	}
+	if err := blameTimeout(over, time.Minute, nil); err != nil {
+		t.Errorf("done just in time: %v", err)
+	}
+	if err := blameTimeout(t.Context(), time.Minute, io.EOF); err.Error() != io.EOF.Error() {
+		t.Errorf("another failure: %v", err)
 	}
 }

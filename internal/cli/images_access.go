@@ -116,11 +116,7 @@ func nodeProxy() *outbound.Proxy {
 func (a *registryAccess) runSteps(ctx context.Context, display *progress.Display, steps ...step) error {
 	ctx, cancel := context.WithTimeout(ctx, *a.timeout)
 	defer cancel()
-	err := runSteps(ctx, display, steps)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("gave up after %s: %w", *a.timeout, err)
-	}
-	return err
+	return blameTimeout(ctx, *a.timeout, runSteps(ctx, display, steps))
 }
 
 // architectureFlag adds --arch, and returns the way to read it.

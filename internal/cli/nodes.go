@@ -108,13 +108,14 @@ func operationCommand(plan planner, command *cobra.Command) *cobra.Command {
 		planning, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
 		planned, err := plan(operator, planning, args[0])
+		err = blameTimeout(planning, *timeout, err)
 		// The time that a person takes to answer does not count.
 		left := *timeout - time.Since(began)
 		if err == nil && !*dryRun {
 			if err = confirm(command, *yes || planned.Question == "", planned.Question); err == nil {
 				ctx, cancel := context.WithTimeout(command.Context(), left)
 				defer cancel()
-				err = operator.Run(ctx, planned)
+				err = blameTimeout(ctx, *timeout, operator.Run(ctx, planned))
 			}
 		}
 		if output.isJSON() {

@@ -85,11 +85,7 @@ func newSnapshotFlags(command *cobra.Command, timeout time.Duration) snapshotFla
 func (f snapshotFlags) within(command *cobra.Command, work func(context.Context, *progress.Display) error) error {
 	ctx, cancel := context.WithTimeout(command.Context(), *f.timeout)
 	defer cancel()
-	err := work(ctx, progress.New(command.ErrOrStderr()))
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("%w\n  gave up after %s; allow more with --timeout", err, *f.timeout)
-	}
-	return err
+	return blameTimeout(ctx, *f.timeout, work(ctx, progress.New(command.ErrOrStderr())))
 }
 
 func (f snapshotFlags) connect(ctx context.Context, display *progress.Display) (*snapshotops.Cluster, error) {
