@@ -3,8 +3,10 @@
 package lab_test
 
 import (
+	"bufio"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -32,6 +34,45 @@ func TestCutLosesOnlyUnsyncedWrites(t *testing.T) {
 	expect(t, n1, identity, machine)
 	if sh(t, n1, "cat /proc/sys/kernel/random/boot_id") == firstBoot {
 		t.Error("two boots have the same ID")
+	}
+}
+
+// appender fills a preallocated file as etcd fills its log, and prints a line for each block once it is synced.
+const appender = `
+import os
+log = os.open("/var/appended", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+os.posix_fallocate(log, 0, 64 << 20)
+os.fsync(log)
+os.fsync(os.open("/var", os.O_RDONLY))
+while True:
+    os.write(log, b"x" * 4096)
+    os.fdatasync(log)
+    os.write(1, b"synced\n")
+`
+
+func TestCutLetsNoUnfinishedSyncBeReported(t *testing.T) {
+	l := up(t, lab.Options{})
+	n1 := l.Host("n1")
+	for cut := range 25 {
+		command := n1.Command(t.Context(), "python3", "-Sc", appender)
+		output, err := command.StdoutPipe()
+		must(t, err)
+		must(t, command.Start())
+		reported := 0
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			if reported++; reported == 10 {
+				must(t, l.Cut(t.Context(), "n1"))
+			}
+		}
+		if err := command.Wait(); reported < 10 {
+			t.Fatalf("the program ended before the cut: %v", err)
+		}
+		must(t, l.Boot(t.Context(), "n1"))
+		kept, err := strconv.Atoi(sh(t, n1, "tr -cd x </var/appended | wc -c"))
+		must(t, err)
+		if kept/4096 < reported {
+			t.Errorf("cut %d: %d blocks were reported as synced, and %d are there", cut, reported, kept/4096)
+		}
 	}
 }
 

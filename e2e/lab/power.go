@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/e2e/lab/internal/disk"
+	"keelson.dev/keelson/e2e/lab/internal/process"
 )
 
 const (
@@ -70,17 +71,28 @@ func (l *Lab) power(ctx context.Context, names []string, f func(context.Context,
 // pullPlugs takes the network first, so that no host tells another of its failing disk.
 func pullPlugs(s *state, hosts []*Host) error {
 	silenced := each(hosts, func(h *Host) error { return h.eachPort(s, s.network().Silence) })
-	return errors.Join(silenced, each(hosts, func(h *Host) error {
-		init := s.Boots[h.name].Init
-		dir, err := init.Open("root/var")
-		if errors.Is(err, os.ErrProcessDone) {
-			return nil
-		} else if err == nil {
-			err = disk.Unplug(dir, h.image())
-			dir.Close()
+	return errors.Join(silenced, each(hosts, func(h *Host) error { return h.pullPlug(s.Boots[h.name]) }))
+}
+
+// pullPlug lets no process run after the disk has stopped. ext4 may report success for a sync that
+// the stop has cut short, and a program would pass that on to a client, which no machine without power does.
+func (h *Host) pullPlug(b boot) error {
+	dir, err := b.Init.Open("root/var")
+	if errors.Is(err, os.ErrProcessDone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer dir.Close()
+	defer b.Cgroups.Thaw()
+	err = errors.Join(b.Cgroups.Freeze(), disk.Unplug(dir, h.image()))
+	for _, pid := range b.Cgroups.PIDs() {
+		// The process behind a Command is in the group too, and stays to report the status.
+		if id, gone := process.Of(pid); gone == nil && id.Contained() {
+			err = errors.Join(err, id.Signal(syscall.SIGKILL))
 		}
-		return errors.Join(err, init.Signal(syscall.SIGKILL))
-	}))
+	}
+	return err
 }
 
 func (l *Lab) release(ctx context.Context, s *state, hosts []*Host) error {

@@ -65,20 +65,31 @@ func (g Group) Add(pid int) error {
 	return nil
 }
 
-// Thaw unfreezes the group and all below it. Under version 1 not even SIGKILL ends a frozen process.
-func (g Group) Thaw() {
+// PIDs lists the processes of the group and of all below it.
+func (g Group) PIDs() []int {
+	var pids []int
 	for _, h := range g {
-		if !slices.Contains(strings.Split(h.Controllers, ","), "freezer") {
-			continue
-		}
-		// Groups vanish during the walk, and those need no thawing.
-		_ = filepath.WalkDir(h.Dir, func(path string, entry fs.DirEntry, _ error) error {
-			if entry != nil && entry.Name() == "freezer.state" {
-				_ = os.WriteFile(path, []byte("THAWED"), 0)
+		h.eachFile("cgroup.procs", func(path string) {
+			text, _ := os.ReadFile(path) // a group that has vanished has no processes
+			for field := range strings.FieldsSeq(string(text)) {
+				if pid, err := strconv.Atoi(field); err == nil {
+					pids = append(pids, pid)
+				}
 			}
-			return nil
 		})
 	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
+}
+
+// eachFile visits the files of that name in the group and below it. Groups may vanish meanwhile.
+func (h Hierarchy) eachFile(name string, visit func(path string)) {
+	_ = filepath.WalkDir(h.Dir, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.Name() == name {
+			visit(path)
+		}
+		return nil
+	})
 }
 
 // Remove deletes the group and all below it, waiting for dying processes to leave.

@@ -47,6 +47,13 @@ func (id ID) Alive() bool {
 	return err == nil && now == id
 }
 
+// Contained reports whether the process runs in another PID namespace than the caller.
+func (id ID) Contained() bool {
+	its, err := os.Readlink(id.Path("ns/pid"))
+	own, ownErr := os.Readlink("/proc/self/ns/pid")
+	return err == nil && ownErr == nil && its != own
+}
+
 // Path returns the name of one of the process's files under /proc.
 func (id ID) Path(name string) string { return fmt.Sprintf("/proc/%d/%s", id.PID, name) }
 
