@@ -4,9 +4,9 @@ package lab_test
 
 import (
 	"bufio"
+	"bytes"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -37,41 +37,50 @@ func TestCutLosesOnlyUnsyncedWrites(t *testing.T) {
 	}
 }
 
-// appender fills a preallocated file as etcd fills its log, and prints a line for each block once it is synced.
-const appender = `
+// appenders fill a preallocated file each, as etcd fills its log, and print its name for each block once that is synced.
+// They are many so that some always wait for the disk.
+const appenders = `
 import os
-log = os.open("/var/appended", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-os.posix_fallocate(log, 0, 64 << 20)
-os.fsync(log)
-os.fsync(os.open("/var", os.O_RDONLY))
-while True:
-    os.write(log, b"x" * 4096)
-    os.fdatasync(log)
-    os.write(1, b"synced\n")
+os.makedirs("/var/appended", exist_ok=True)
+logs = {name: os.open("/var/appended/" + name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) for name in "abcdefgh"}
+for log in logs.values():
+    os.posix_fallocate(log, 0, 8 << 20)
+os.system("sync -f /var")
+for name, log in logs.items():
+    if os.fork() == 0:
+        while True:
+            os.write(log, b"x" * 4096)
+            os.fdatasync(log)
+            os.write(1, name.encode() + b"\n")
+os.wait()
 `
 
 func TestCutLetsNoUnfinishedSyncBeReported(t *testing.T) {
+	const beforeCut = 50
 	l := up(t, lab.Options{})
 	n1 := l.Host("n1")
 	for cut := range 25 {
-		command := n1.Command(t.Context(), "python3", "-Sc", appender)
+		command := n1.Command(t.Context(), "python3", "-Sc", appenders)
 		output, err := command.StdoutPipe()
 		must(t, err)
 		must(t, command.Start())
-		reported := 0
+		reported, total := map[string]int{}, 0
 		for lines := bufio.NewScanner(output); lines.Scan(); {
-			if reported++; reported == 10 {
+			reported[lines.Text()]++
+			if total++; total == beforeCut {
 				must(t, l.Cut(t.Context(), "n1"))
 			}
 		}
-		if err := command.Wait(); reported < 10 {
+		if err := command.Wait(); total < beforeCut {
 			t.Fatalf("the program ended before the cut: %v", err)
 		}
 		must(t, l.Boot(t.Context(), "n1"))
-		kept, err := strconv.Atoi(sh(t, n1, "tr -cd x </var/appended | wc -c"))
-		must(t, err)
-		if kept/4096 < reported {
-			t.Errorf("cut %d: %d blocks were reported as synced, and %d are there", cut, reported, kept/4096)
+		for name, blocks := range reported {
+			log, err := n1.ReadFile(t.Context(), "/var/appended/"+name)
+			must(t, err)
+			if kept := bytes.Count(log, []byte("x")) / 4096; kept < blocks {
+				t.Errorf("cut %d: %d blocks of %s were reported as synced, and %d are there", cut, blocks, name, kept)
+			}
 		}
 	}
 }
