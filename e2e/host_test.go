@@ -53,7 +53,7 @@ func TestUnfitHost(t *testing.T) {
 		c.WriteFile("/root/cluster.yaml", "apiVersion: keelson.dev/v1\nkind: Cluster\ncomponents: {kube-scheduler: {image: "+missingImage+"}}\n")
 		c.Render("--config", "/root/cluster.yaml")
 		before := hostFiles(c)
-		mentions(t, c.Expect(1, cluster.StartCommand()...).Stderr, missingImage, "images import")
+		mentions(t, c.Expect(1, cluster.StartCommand()...).Stderr, missingImage, "bootstrap images load")
 		same(t, "the host's files", hostFiles(c), before)
 		c.WriteFile("/root/cluster.yaml", "apiVersion: keelson.dev/v1\nkind: Cluster\n")
 		c.Render("--config", "/root/cluster.yaml")
