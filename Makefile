@@ -1,14 +1,15 @@
-# make            builds the programs into bin/
-# make install    installs Keelson under PREFIX, and make uninstall removes it
-# make dist       writes archives and packages for PLATFORMS into DIST
-# make demo       builds a cluster in the lab, cuts its power and watches it return
-# make test       runs the unit tests and the core lab scenarios
-# make e2e-all    runs every lab scenario, or those that RUN matches
-# make bench      times Keelson beside kubeadm, RUNS times each
-# make scale      measures Keelson at two sizes of each kind of load
-# make chaos      puts HOSTS hosts through FAULTS random faults, from SEED
-# make fuzz       fuzzes each parser for FUZZTIME
-# make lint       checks formatting, vets and lints
+# make              builds the programs into bin/
+# make install      installs Keelson under PREFIX, and make uninstall removes it
+# make dist         writes archives and packages for PLATFORMS into DIST
+# make demo         builds a cluster in the lab, cuts its power and watches it return
+# make test         runs the unit tests and the core lab scenarios
+# make e2e-all      runs every lab scenario, or those that RUN matches
+# make bench        times Keelson beside kubeadm, RUNS times each
+# make scale        measures Keelson at two sizes of each kind of load
+# make chaos        puts HOSTS hosts through FAULTS random faults, from SEED
+# make conformance  runs upstream's conformance tests, or those that RUN matches
+# make fuzz         fuzzes each parser for FUZZTIME
+# make lint         checks formatting, vets and lints
 
 # Everything is compiled with the same flags, so that the targets share Go's build cache.
 export CGO_ENABLED := 0
@@ -39,7 +40,7 @@ CORE := ^(TestCluster|TestPowerCuts|TestMistakes|TestGrowAndShrink|TestChaos)$$
 export PATH := $(PATH):/usr/sbin:/sbin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo env "PATH=$$PATH")
 
-.PHONY: all programs install uninstall dist demo test unit e2e-core e2e-all bench scale chaos fuzz lint lab-ready clean
+.PHONY: all programs install uninstall dist demo test unit e2e-core e2e-all bench scale chaos conformance fuzz lint lab-ready clean
 
 # go build leaves a program alone when it is up to date.
 all: programs
@@ -75,6 +76,9 @@ scale: bin/scale lab-ready
 
 chaos: bin/chaos lab-ready
 	$(AS_ROOT) bin/chaos -hosts $(HOSTS) -faults $(FAULTS) $(if $(SEED),-seed $(SEED)) $(if $(SABOTAGE),-sabotage $(SABOTAGE))
+
+conformance: bin/conformance lab-ready
+	$(AS_ROOT) bin/conformance -run '$(RUN)'
 
 # go test fuzzes one function at a time, and would spend up to a minute on shrinking each input that reaches new code.
 fuzz:
@@ -127,12 +131,12 @@ lab-ready: all
 	$(AS_ROOT) bin/lab build
 
 # These are compiled as the caller, so that only running them needs root.
-.PHONY: bin/demo bin/bench bin/scale bin/chaos bin/e2e.test bin/lab.test bin/release
+.PHONY: bin/demo bin/bench bin/scale bin/chaos bin/conformance bin/e2e.test bin/lab.test bin/release
 
 bin/release:
 	go build $(STAMP) -o $@ ./release
 
-bin/demo bin/bench bin/scale bin/chaos:
+bin/demo bin/bench bin/scale bin/chaos bin/conformance:
 	go build -ldflags '-s -w' -o $@ ./e2e/cmd/$(@F)
 
 bin/e2e.test:

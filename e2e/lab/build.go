@@ -52,6 +52,11 @@ func build(ctx context.Context, o Options) (setup, error) {
 			return s, err
 		}
 	}
+	if o.Conformance {
+		if s.Conformance, err = upstream.BuildConformance(ctx, c, tools); err != nil {
+			return s, err
+		}
+	}
 	if s.Seed, err = c.Get(ctx, blankSeed(ctx, s.Upstream)); err != nil || o.NoImages {
 		return s, err
 	}

@@ -26,7 +26,7 @@ const (
 	Gateway = "192.0.2.1"
 	// Gateway6 is the same in a lab that has IPv6.
 	Gateway6 = "2001:db8::1"
-	// RegistryAddress serves plain HTTP in a lab that was started with NoImages or UpgradeTo. Without IPv4 it is on Gateway6.
+	// RegistryAddress serves plain HTTP in a lab whose Options ask for a registry. Without IPv4 it is on Gateway6.
 	RegistryAddress = Gateway + ":5000"
 	// PodCIDR and ServiceCIDR are the ranges for clusters in the lab.
 	PodCIDR     = "198.18.0.0/16"
@@ -99,6 +99,9 @@ func (l *Lab) Upgrade() Upgrade {
 	next := l.setup.Next
 	return Upgrade{Kubernetes: next.Versions.Kubernetes, Etcd: next.Versions.EtcdTag(), Kubelet: next.Kubelet}
 }
+
+// ConformancePrograms returns the directory of this machine that holds e2e.test and ginkgo, in a lab that was started with Conformance.
+func (l *Lab) ConformancePrograms() string { return l.setup.Conformance.Programs }
 
 // Host returns a host by name. If the lab has none of that name, every use of the host says so.
 func (l *Lab) Host(name string) *Host { return &Host{lab: l, name: name} }

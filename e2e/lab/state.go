@@ -42,6 +42,8 @@ type setup struct {
 	Upstream upstream.Set `json:"upstream"`
 	// Next is set in a lab that can be upgraded.
 	Next upstream.Next `json:"next,omitzero"`
+	// Conformance is set in a lab for upstream's conformance tests.
+	Conformance upstream.Conformance `json:"conformance,omitzero"`
 	// Seed is the cached content of a new disk.
 	Seed     string `json:"seed"`
 	Registry bool   `json:"registry"`

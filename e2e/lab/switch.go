@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -45,7 +46,7 @@ func runSwitch(name string, started func()) error {
 		return err
 	}
 	if l.setup = s.Setup; s.Setup.Registry {
-		if err := l.serveRegistry(append([]string{s.Setup.Upstream.Images}, s.Setup.Next.Images...)); err != nil {
+		if err := l.serveRegistry(slices.Concat([]string{s.Setup.Upstream.Images}, s.Setup.Next.Images, s.Setup.Conformance.Images)); err != nil {
 			return err
 		}
 	}

@@ -26,6 +26,8 @@ type Options struct {
 	NoImages bool
 	// Registry gives hosts that have their images that registry too.
 	Registry bool
+	// Conformance gives them that registry, with the images of upstream's conformance tests.
+	Conformance bool
 	// Families defaults to IPv4.
 	Families Families
 	// SecondInterface gives each host an eth1, on a network of its own that has no default route.
@@ -56,7 +58,7 @@ func Up(ctx context.Context, o Options) (*Lab, error) {
 	if l.setup, err = build(ctx, o); err != nil {
 		return nil, err
 	}
-	l.setup.Hosts, l.setup.Registry = max(o.Hosts, 1), o.Registry || o.NoImages || o.UpgradeTo != ""
+	l.setup.Hosts, l.setup.Registry = max(o.Hosts, 1), o.Registry || o.NoImages || o.Conformance || o.UpgradeTo != ""
 	l.setup.Families, l.setup.SecondInterface = o.Families, o.SecondInterface
 	if err := l.up(ctx, o); err != nil {
 		return nil, err

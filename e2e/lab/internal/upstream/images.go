@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
 	"keelson.dev/keelson/e2e/lab/internal/cache"
 )
 
@@ -26,6 +24,7 @@ type image struct {
 	bindsLowPorts   bool // its programs have the file capability cap_net_bind_service
 	netfilter       bool // it has nft, iptables and conntrack
 	shell           bool
+	fill            func(*layer) // adds other files, which win over the usual ones
 }
 
 func etcdImage(programs string, v Versions) image {
@@ -76,16 +75,6 @@ func images(p parts, v Versions) cache.Part {
 	return cache.Part{
 		Name:   "images",
 		Inputs: append(p.keys(), imagesRevision, fmt.Sprint(catalogue(parts{}, v))),
-		Build: func(dir string) error {
-			var manifests []v1.Descriptor
-			for _, img := range catalogue(p, v) {
-				manifest, err := writeImage(dir, p.debian, img)
-				if err != nil {
-					return fmt.Errorf("%s: %w", img.name, err)
-				}
-				manifests = append(manifests, manifest)
-			}
-			return writeIndex(dir, manifests)
-		},
+		Build:  func(dir string) error { return writeLayout(dir, p.debian, catalogue(p, v)...) },
 	}
 }

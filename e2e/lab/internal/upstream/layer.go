@@ -35,6 +35,9 @@ type layer struct {
 func writeLayer(w io.Writer, debian string, img image) error {
 	l := &layer{tar: tar.NewWriter(w), debian: debian, seen: map[string]bool{"/": true}}
 	l.add(tar.Header{Name: "/tmp", Typeflag: tar.TypeDir, Mode: 0o1777}, nil)
+	if img.fill != nil {
+		img.fill(l)
+	}
 	l.text("/etc/passwd", passwd)
 	l.text("/etc/group", group)
 	l.fromDebian("/etc/ssl/certs/ca-certificates.crt")
@@ -43,7 +46,7 @@ func writeLayer(w io.Writer, debian string, img image) error {
 		attributes = map[string]string{"SCHILY.xattr.security.capability": netBindService}
 	}
 	for _, name := range slices.Sorted(maps.Keys(img.programs)) {
-		l.file(name, img.programs[name], attributes)
+		l.file(tar.Header{Name: name, Mode: 0o755, PAXRecords: attributes}, img.programs[name])
 	}
 	if img.netfilter {
 		l.netfilter()
@@ -60,16 +63,20 @@ func writeLayer(w io.Writer, debian string, img image) error {
 func (l *layer) netfilter() {
 	programs := []string{"/usr/sbin/nft", "/usr/sbin/conntrack", "/usr/sbin/xtables-nft-multi"}
 	programs = append(programs, strings.Fields(l.inDebian("sh", "-c", "echo /usr/lib/*/xtables/*.so"))...)
-	l.fromDebian(programs...)
+	l.withLibraries(programs...)
 	l.fromDebian("/etc/protocols", "/etc/services")
-	for _, word := range strings.Fields(l.inDebian(append([]string{"ldd"}, programs...)...)) {
-		if path.IsAbs(word) && !strings.HasSuffix(word, ":") {
-			l.fromDebian(word)
-		}
-	}
 	for _, name := range []string{"iptables", "ip6tables"} {
 		for _, suffix := range []string{"", "-save", "-restore"} {
 			l.symlink("/usr/sbin/"+name+suffix, "xtables-nft-multi")
+		}
+	}
+}
+
+func (l *layer) withLibraries(programs ...string) {
+	l.fromDebian(programs...)
+	for _, word := range strings.Fields(l.inDebian(append([]string{"ldd"}, programs...)...)) {
+		if path.IsAbs(word) && !strings.HasSuffix(word, ":") {
+			l.fromDebian(word)
 		}
 	}
 }
@@ -100,18 +107,18 @@ func (l *layer) inDebian(args ...string) string {
 func (l *layer) fromDebian(names ...string) {
 	for _, name := range names {
 		if !l.seen[name] {
-			l.file(name, filepath.Join(l.debian, strings.TrimSpace(l.inDebian("realpath", name))), nil)
+			l.file(tar.Header{Name: name, Mode: 0o755}, filepath.Join(l.debian, strings.TrimSpace(l.inDebian("realpath", name))))
 		}
 	}
 }
 
-func (l *layer) file(name, source string, attributes map[string]string) {
+func (l *layer) file(header tar.Header, source string) {
 	if l.err != nil {
 		return
 	}
 	var data []byte
 	data, l.err = os.ReadFile(source)
-	l.add(tar.Header{Name: name, Mode: 0o755, PAXRecords: attributes}, data)
+	l.add(header, data)
 }
 
 func (l *layer) text(name, content string) {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -17,6 +18,19 @@ import (
 
 // NameAnnotation holds an image's full name in the layout's index.
 const NameAnnotation = "io.containerd.image.name"
+
+// writeLayout fills an empty directory with an OCI layout. The images take Debian's files from the root file system in debian.
+func writeLayout(layout, debian string, images ...image) error {
+	var manifests []v1.Descriptor
+	for _, img := range images {
+		manifest, err := writeImage(layout, debian, img)
+		if err != nil {
+			return fmt.Errorf("%s: %w", img.name, err)
+		}
+		manifests = append(manifests, manifest)
+	}
+	return writeIndex(layout, manifests)
+}
 
 // writeImage adds a one-layer image to an OCI layout. The layer is not
 // compressed: it never leaves the machine, and processor time is what a lab lacks.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
 	"keelson.dev/keelson/e2e/lab/internal/cache"
 )
 
@@ -39,13 +37,7 @@ func BuildNext(ctx context.Context, c cache.Cache, tools, kubernetes string) (Ne
 	layout, err := c.Get(ctx, cache.Part{
 		Name:   "etcd-next-image",
 		Inputs: []string{filepath.Base(set.Debian), filepath.Base(programs), imagesRevision, fmt.Sprint(etcdImage("", versions))},
-		Build: func(dir string) error {
-			manifest, err := writeImage(dir, set.Debian, etcdImage(programs, versions))
-			if err != nil {
-				return err
-			}
-			return writeIndex(dir, []v1.Descriptor{manifest})
-		},
+		Build:  func(dir string) error { return writeLayout(dir, set.Debian, etcdImage(programs, versions)) },
 	})
 	return Next{Versions: versions, Images: []string{set.Images, layout}, Kubelet: filepath.Join(set.Packages, "usr/bin/kubelet")}, err
 }

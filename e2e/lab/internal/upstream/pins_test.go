@@ -37,3 +37,15 @@ func TestContainerdUsesThePauseImage(t *testing.T) {
 		t.Errorf("containerd's configuration does not name %s: %v", PauseImage, err)
 	}
 }
+
+func TestConformanceSuiteIsOfTheDefaultVersion(t *testing.T) {
+	tools, err := FindTools()
+	if err != nil {
+		t.Fatal(err)
+	}
+	hosts, hostsErr := kubernetesPin(tools, "")
+	suite, suiteErr := conformancePin(tools)
+	if hostsErr != nil || suiteErr != nil || suite.version != hosts.version {
+		t.Errorf("the suite is %s (%v), and the hosts have %s (%v)", suite.version, suiteErr, hosts.version, hostsErr)
+	}
+}

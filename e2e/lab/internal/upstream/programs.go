@@ -59,15 +59,12 @@ var unwantedBackends = regexp.MustCompile(`(?m)^.*/backend/(tencentvpc|udp)"\n`)
 func flannel(ctx context.Context, p pin) cache.Part {
 	part := programs(ctx, p)
 	part.Build = func(dir string) error {
-		if err := run(goCommand(ctx, p.dir, "mod", "download", p.module)); err != nil {
+		module, err := sourceOf(ctx, p)
+		if err != nil {
 			return err
 		}
-		module, err := goCommand(ctx, p.dir, "list", "-m", "-f", "{{.Dir}}", p.module).Output()
-		if err != nil {
-			return fmt.Errorf("locating %s: %w", p.module, err)
-		}
 		source := filepath.Join(dir, "source")
-		if err := os.CopyFS(source, os.DirFS(strings.TrimSpace(string(module)))); err != nil {
+		if err := os.CopyFS(source, os.DirFS(module)); err != nil {
 			return err
 		}
 		main := filepath.Join(source, "main.go")
@@ -84,6 +81,18 @@ func flannel(ctx context.Context, p pin) cache.Part {
 		return os.RemoveAll(source)
 	}
 	return part
+}
+
+// sourceOf returns the directory of a pin's module in Go's cache.
+func sourceOf(ctx context.Context, p pin) (string, error) {
+	if err := run(goCommand(ctx, p.dir, "mod", "download", p.module)); err != nil {
+		return "", err
+	}
+	dir, err := goCommand(ctx, p.dir, "list", "-m", "-f", "{{.Dir}}", p.module).Output()
+	if err != nil {
+		return "", fmt.Errorf("locating %s: %w", p.module, err)
+	}
+	return strings.TrimSpace(string(dir)), nil
 }
 
 func goBuild(ctx context.Context, module, output, pattern string, ldflags ...string) error {
