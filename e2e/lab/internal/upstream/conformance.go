@@ -125,7 +125,7 @@ func testImages(programs, source string) []image {
 func (l *layer) networkTools() {
 	l.withLibraries("/bin/bash", "/usr/bin/curl", "/usr/bin/dig", "/usr/bin/getent", "/usr/bin/ip", "/usr/bin/nc", "/usr/bin/socat", "/usr/bin/ss")
 	l.symlink("/bin/sh", "bash")
-	l.fromDebian("/etc/nsswitch.conf", "/etc/protocols", "/etc/services")
+	l.fromDebian("/etc/nsswitch.conf")
 }
 
 func (l *layer) nginx() {
