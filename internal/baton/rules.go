@@ -17,6 +17,8 @@ const (
 	LongDeadline = time.Minute
 	// longestDeadline is where doubling stops. It is below strikeMemory, or two that hang could shut out a third.
 	longestDeadline = 8 * time.Minute
+	// firstLeniency leaves start, whose steps may take ten minutes, the time to say why a program that spins was stopped.
+	firstLeniency = 5 * time.Minute
 	// steadyAfter is how long a program must have run for its earlier failures to be forgotten.
 	steadyAfter = 30 * time.Second
 )
@@ -102,6 +104,15 @@ func MustStop(v View, me Contender, ailingFor time.Duration) *Exit {
 		return stop(true, "answered its probe, but was never shown to do real work")
 	}
 	return nil
+}
+
+// Leniency is for how long the time in which an unready program is busy does not count toward its deadline.
+// It is longer for a node's first revision: on a slow machine, stopping that leaves nothing to fall back on.
+func (v View) Leniency() time.Duration {
+	if v.Ledger.Proven == "" && !v.LedgerLost {
+		return firstLeniency
+	}
+	return LongDeadline
 }
 
 // deadline is short for a revision on trial, since clients wait for as long as it lasts.

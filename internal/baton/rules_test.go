@@ -138,6 +138,17 @@ func TestADeadlineGrowsWithEachOverrun(t *testing.T) {
 	}
 }
 
+func TestOnlyAFirstRevisionMayBeBusyForMoreThanAMinute(t *testing.T) {
+	if got := (View{}).Leniency(); got <= LongDeadline {
+		t.Errorf("with nothing proven: %s", got)
+	}
+	for name, view := range map[string]View{"with a proven revision": viewOf(), "with the verdicts lost": {LedgerLost: true}} {
+		if got := view.Leniency(); got != LongDeadline {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
 func TestStrikes(t *testing.T) {
 	steady := proven.failed(2, time.Minute).holding(Ready, time.Minute)
 	steady.StartUp = time.Second

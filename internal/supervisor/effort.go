@@ -6,8 +6,6 @@ import (
 	"os"
 	"strconv"
 	"time"
-
-	"keelson.dev/keelson/internal/baton"
 )
 
 const (
@@ -28,8 +26,8 @@ type effort struct {
 	busy      time.Duration
 }
 
-// stuckFor takes from ailingFor the time in which the program was busy. One that spins gets no more than the long deadline.
-func (e *effort) stuckFor(now time.Time, ailingFor time.Duration) time.Duration {
+// stuckFor takes from ailingFor the time in which the program was busy. One that spins gets no more than leniency.
+func (e *effort) stuckFor(now time.Time, ailingFor, leniency time.Duration) time.Duration {
 	if ailingFor == 0 {
 		e.sampledAt, e.busy = time.Time{}, 0
 		return 0
@@ -41,7 +39,7 @@ func (e *effort) stuckFor(now time.Time, ailingFor time.Duration) time.Duration 
 		}
 		e.sampledAt, e.sample = now, used
 	}
-	if ailingFor >= baton.LongDeadline {
+	if ailingFor >= leniency {
 		return ailingFor
 	}
 	return ailingFor - e.busy

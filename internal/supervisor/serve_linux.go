@@ -112,7 +112,7 @@ func (s *Supervisor) supervise(ctx, running context.Context, health *monitor, wo
 			s.publish(baton.Adopt(view, s.me))
 			continue
 		}
-		if exit := baton.MustStop(view, s.me, work.stuckFor(time.Now(), state.ailingFor())); exit != nil {
+		if exit := baton.MustStop(view, s.me, work.stuckFor(time.Now(), state.ailingFor(), view.Leniency())); exit != nil {
 			return exit
 		}
 		if state.hung && state.ailingFor() >= hungAfter {
