@@ -8,13 +8,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"keelson.dev/keelson/e2e/lab/internal/cache"
 )
 
 // conformanceRevision is raised whenever the tests' images change, to retire cached ones.
-const conformanceRevision = "1"
+const conformanceRevision = "2"
 
 // testPackages hold the programs that upstream's test images take from Alpine and Debian.
 var testPackages = []string{"bind9-dnsutils", "busybox-static", "ca-certificates", "curl", "iproute2", "netcat-openbsd", "nginx", "socat"}
@@ -71,8 +70,8 @@ func suite(ctx context.Context, p pin) cache.Part {
 		if err := build(dir); err != nil {
 			return err
 		}
-		return run(goCommand(ctx, p.dir, "test", "-c", "-vet=off", "-trimpath", "-buildvcs=false",
-			"-ldflags", "-s -w "+strings.Join(flags, " "), "-o", filepath.Join(dir, "e2e.test"), p.module+"/test/e2e"))
+		test := slices.Concat([]string{"test", "-c", "-vet=off"}, buildArgs(filepath.Join(dir, "e2e.test"), p.module+"/test/e2e", flags))
+		return run(goCommand(ctx, p.dir, test...))
 	}
 	return part
 }
@@ -105,7 +104,7 @@ func testImages(programs, source string) []image {
 		agnhost("agnhost:2.55", "pause", ""),
 		agnhost("kitten:1.8", "test-webserver", "kitten"),
 		agnhost("nautilus:1.8", "test-webserver", "nautilus"),
-		{name: registry + "busybox:1.37.0-2", cmd: []string{"sh"}, shell: true},
+		{name: registry + "busybox:1.37.0-2", cmd: []string{"sh"}, shell: true, fill: (*layer).bash},
 		{name: registry + "glibc-dns-testing:2.1.1", cmd: []string{"bash"}, shell: true, fill: (*layer).networkTools},
 		{name: registry + "nginx:1.27.0-2", cmd: []string{"nginx"}, shell: true, fill: (*layer).nginx},
 		{
@@ -121,10 +120,16 @@ func testImages(programs, source string) []image {
 	}
 }
 
-// networkTools makes bash the shell, because Debian's busybox would run its own nc in place of OpenBSD's.
-func (l *layer) networkTools() {
-	l.withLibraries("/bin/bash", "/usr/bin/curl", "/usr/bin/dig", "/usr/bin/getent", "/usr/bin/ip", "/usr/bin/nc", "/usr/bin/socat", "/usr/bin/ss")
+// bash becomes the shell. That of Debian's busybox drops variables whose names have a hyphen,
+// and would run its own nc in place of OpenBSD's.
+func (l *layer) bash() {
+	l.withLibraries("/bin/bash")
 	l.symlink("/bin/sh", "bash")
+}
+
+func (l *layer) networkTools() {
+	l.bash()
+	l.withLibraries("/usr/bin/curl", "/usr/bin/dig", "/usr/bin/getent", "/usr/bin/ip", "/usr/bin/nc", "/usr/bin/socat", "/usr/bin/ss")
 	l.fromDebian("/etc/nsswitch.conf")
 }
 

@@ -96,8 +96,12 @@ func sourceOf(ctx context.Context, p pin) (string, error) {
 }
 
 func goBuild(ctx context.Context, module, output, pattern string, ldflags ...string) error {
-	return run(goCommand(ctx, module, "build", "-trimpath", "-buildvcs=false",
-		"-ldflags", "-s -w "+strings.Join(ldflags, " "), "-o", output, pattern))
+	return run(goCommand(ctx, module, append([]string{"build"}, buildArgs(output, pattern, ldflags)...)...))
+}
+
+// buildArgs are the same for all that is built here, so that it shares Go's build cache.
+func buildArgs(output, pattern string, ldflags []string) []string {
+	return []string{"-trimpath", "-buildvcs=false", "-ldflags", "-s -w " + strings.Join(ldflags, " "), "-o", output, pattern}
 }
 
 func goCommand(ctx context.Context, dir string, args ...string) *exec.Cmd {
