@@ -33,6 +33,7 @@ SuccessAction=poweroff-force
 FailureAction=poweroff-force
 [Service]
 User=root
+Environment=KEELSON_LAB_SLOWNESS=5
 WorkingDirectory=/keelson
 Delegate=yes
 TasksMax=infinity
@@ -42,8 +43,9 @@ StandardOutput=tty
 UNIT
 mkfs.ext4 -q -d "$root" "$work/disk" 32G
 
-qemu-system-x86_64 -accel tcg -cpu max -smp "$(nproc)" -m 8G -nic none -no-reboot \
+# Emulation is slowest at vector instructions, at switching page tables and at translating code again.
+qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu Westmere -smp "$(nproc)" -m 8G -nic none -no-reboot \
 	-display none -monitor none -serial stdio -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
 	-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-	-append 'root=/dev/vda rw console=ttyS0 quiet systemd.unit=command.service' </dev/null | tee "$work/console"
+	-append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.unit=command.service' </dev/null | tee "$work/console"
 grep -q '^guest: success' "$work/console"

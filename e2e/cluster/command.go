@@ -59,7 +59,7 @@ func (c *Cluster) Begin(args ...string) (wait func() Result) {
 
 func (c *Cluster) begin(input string, args ...string) (wait func() Result) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(c.t.Context(), cmp.Or(c.CommandLimit, commandTimeout))
+	ctx, cancel := context.WithTimeout(c.t.Context(), stretched(cmp.Or(c.CommandLimit, commandTimeout)))
 	var stdout, stderr strings.Builder
 	cmd := c.Host.Command(ctx, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr

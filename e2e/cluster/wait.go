@@ -5,6 +5,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"os"
+	"strconv"
 	"time"
 )
 
@@ -14,6 +16,12 @@ const (
 	lookTimeout = 10 * time.Second
 	shortPause  = 50 * time.Millisecond
 )
+
+// stretched multiplies a limit by KEELSON_LAB_SLOWNESS, for an emulated machine. Keelson's own deadlines stay as they are.
+func stretched(limit time.Duration) time.Duration {
+	factor, _ := strconv.Atoi(os.Getenv("KEELSON_LAB_SLOWNESS"))
+	return limit * time.Duration(max(factor, 1))
+}
 
 // Condition returns nil when it holds, and otherwise what it saw instead.
 type Condition func(context.Context) error
@@ -45,9 +53,10 @@ func (c *Cluster) awaitHealth(what string, condition Condition) {
 
 func (c *Cluster) poll(limit time.Duration, pauseAfter func(took time.Duration) time.Duration, what string, condition Condition) {
 	c.t.Helper()
+	limit = stretched(limit)
 	for began := time.Now(); ; {
 		asked := time.Now()
-		ctx, cancel := context.WithTimeout(c.t.Context(), lookTimeout)
+		ctx, cancel := context.WithTimeout(c.t.Context(), stretched(lookTimeout))
 		err := condition(ctx)
 		cancel()
 		if err == nil {
