@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +9,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+
+	"keelson.dev/keelson/internal/filesum"
 )
 
 // dist writes every platform's files into dir, and SHA256SUMS for them last.
@@ -34,11 +35,11 @@ func (r release) dist(ctx context.Context, platforms []platform, dir string) err
 	}
 	return generate(filepath.Join(dir, "SHA256SUMS"), func(w io.Writer) error {
 		for _, file := range slices.Sorted(slices.Values(files)) {
-			sum := sha256.New()
-			if err := copyFrom(sum, file); err != nil {
+			sum, err := filesum.SHA256(file)
+			if err != nil {
 				return err
 			}
-			if _, err := fmt.Fprintf(io.MultiWriter(w, os.Stdout), "%x  %s\n", sum.Sum(nil), filepath.Base(file)); err != nil {
+			if _, err := fmt.Fprintf(io.MultiWriter(w, os.Stdout), "%s  %s\n", sum, filepath.Base(file)); err != nil {
 				return err
 			}
 		}

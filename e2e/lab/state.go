@@ -12,10 +12,10 @@ import (
 	"os"
 
 	"keelson.dev/keelson/e2e/lab/internal/cgroup"
-	"keelson.dev/keelson/e2e/lab/internal/flock"
 	"keelson.dev/keelson/e2e/lab/internal/process"
 	"keelson.dev/keelson/e2e/lab/internal/upstream"
 	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/flock"
 )
 
 // state records everything that a lab has outside its own directory. Each thing

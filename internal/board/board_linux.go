@@ -25,6 +25,7 @@ import (
 
 	"keelson.dev/keelson/internal/baton"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/flock"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodestate"
 )
@@ -148,14 +149,7 @@ func (b Board) Edit() (done func(), err error) {
 	if err := os.MkdirAll(b.dir, 0o700); err != nil {
 		return nil, err
 	}
-	dir, err := os.Open(b.dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
-		return nil, errors.Join(err, dir.Close())
-	}
-	return func() { _ = dir.Close() }, nil
+	return flock.Dir(b.dir)
 }
 
 type envelope[T any] struct {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/internal/baton"
+	"keelson.dev/keelson/internal/flock"
 )
 
 const (
@@ -98,10 +99,7 @@ func (s *Seat) TryTake() (*os.File, error) {
 		}
 		s.baton = file
 	}
-	switch err := unix.Flock(int(s.baton.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
-	case errors.Is(err, unix.EWOULDBLOCK):
-		return nil, nil
-	case err != nil:
+	if taken, err := flock.Try(s.baton); !taken {
 		return nil, err
 	}
 	held := s.baton

@@ -1,10 +1,7 @@
 package controller
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +9,7 @@ import (
 	"sync"
 
 	"keelson.dev/keelson/internal/admission"
+	"keelson.dev/keelson/internal/filesum"
 )
 
 // programs are the files of the node image, which lie beside the controller's own.
@@ -51,14 +49,12 @@ func (p *programs) list() ([]admission.Program, error) {
 }
 
 func describeProgram(path string) (admission.Program, error) {
-	file, err := os.Open(path)
+	info, err := os.Stat(path)
 	if err != nil {
 		return admission.Program{}, err
 	}
-	defer file.Close()
-	digest := sha256.New()
-	size, err := io.Copy(digest, file)
-	return admission.Program{Name: filepath.Base(path), Size: size, SHA256: hex.EncodeToString(digest.Sum(nil))}, err
+	sum, err := filesum.SHA256(path)
+	return admission.Program{Name: info.Name(), Size: info.Size(), SHA256: sum}, err
 }
 
 // ServeHTTP serves only what is listed: the container also has the cluster's keys.

@@ -2,15 +2,13 @@ package courier
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"os"
 	"path"
 
 	"keelson.dev/keelson/internal/collect"
 	"keelson.dev/keelson/internal/cri"
+	"keelson.dev/keelson/internal/filesum"
 	"keelson.dev/keelson/internal/layout"
 	"keelson.dev/keelson/internal/nodeimage"
 	"keelson.dev/keelson/internal/version"
@@ -47,17 +45,11 @@ type Parcel struct {
 func Pack(programs nodeimage.Programs) (Parcel, error) {
 	parcel := Parcel{programs, map[string]string{}}
 	for _, name := range programs.All() {
-		file, err := os.Open(programs.Path(name))
+		sum, err := filesum.SHA256(programs.Path(name))
 		if err != nil {
 			return Parcel{}, err
 		}
-		sum := sha256.New()
-		_, err = io.Copy(sum, file)
-		_ = file.Close()
-		if err != nil {
-			return Parcel{}, err
-		}
-		parcel.sums[name] = hex.EncodeToString(sum.Sum(nil))
+		parcel.sums[name] = sum
 	}
 	return parcel, nil
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 	"time"
 
@@ -17,12 +16,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
 
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/podexec"
 	"keelson.dev/keelson/internal/wake"
 )
 
@@ -126,18 +124,11 @@ func (v visit) arrive(ctx context.Context) error {
 
 // run returns the command's output, of which there must be some when it is done. The input may be nil.
 func (v visit) run(ctx context.Context, input io.Reader, command ...string) (string, error) {
-	options := &corev1.PodExecOptions{Container: Name, Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
-	url := v.Client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(v.pod).SubResource("exec").
-		VersionedParams(options, scheme.ParameterCodec).URL()
-	executor, err := remotecommand.NewWebSocketExecutor(v.Config, http.MethodGet, url.String())
-	if err != nil {
-		return "", err
-	}
-	var output, complaints bytes.Buffer
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input, Stdout: &output, Stderr: &complaints})
+	var output bytes.Buffer
+	complaints, err := podexec.Command{Pod: v.pod, Container: Name, Args: command, Input: input, Output: &output}.Run(ctx, v.Client, v.Config)
 	switch exit, exited := errors.AsType[exec.CodeExitError](err); {
 	case exited:
-		return "", verdict{errors.New(cmp.Or(strings.TrimSpace(complaints.String()), exit.Error()))}
+		return "", verdict{errors.New(cmp.Or(complaints, exit.Error()))}
 	case err != nil:
 		return "", err
 	case output.Len() == 0:

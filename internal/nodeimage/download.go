@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 
@@ -16,10 +15,8 @@ import (
 
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/version"
 )
-
-// plainName is what an image's tag allows, which is also safe as a file's name.
-var plainName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 // Downloadable returns why this machine cannot use the programs that the cluster offers, or nil.
 func Downloadable(info admission.Info) error {
@@ -29,8 +26,8 @@ func Downloadable(info admission.Info) error {
 	switch {
 	case info.Architecture != runtime.GOARCH:
 		return fmt.Errorf("the cluster offers programs for %s, and this machine is %s\n  install Keelson %s here, with all its programs", info.Architecture, runtime.GOARCH, info.Keelson)
-	case !offers("baton") || !offers("proxy") || !plainName.MatchString(info.Keelson) ||
-		slices.ContainsFunc(info.Programs, func(p admission.Program) bool { return !plainName.MatchString(p.Name) }):
+	case !offers("baton") || !offers("proxy") || !version.IsTag(info.Keelson) ||
+		slices.ContainsFunc(info.Programs, func(p admission.Program) bool { return !version.IsTag(p.Name) }):
 		return fmt.Errorf("ConfigMap %s has no usable list of programs\n  install Keelson %s here, with all its programs", admission.InfoName, info.Keelson)
 	}
 	return nil

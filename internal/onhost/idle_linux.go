@@ -1,14 +1,12 @@
 package onhost
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"time"
 
-	"golang.org/x/sys/unix"
-
-	"keelson.dev/keelson/internal/wake"
+	"keelson.dev/keelson/internal/flock"
 )
 
 // AwaitIdle waits until no start or join holds this machine. One that an interrupted run began takes a moment to stop.
@@ -19,11 +17,12 @@ func AwaitIdle(ctx context.Context, progress Progress) error {
 		return err
 	}
 	defer lock.Close()
-	for unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		progress.Detail("waiting for " + other)
-		if !wake.Pause(ctx, 200*time.Millisecond) {
-			return fmt.Errorf("%w, waiting for %s", context.Cause(ctx), other)
-		}
+	if idle, err := flock.Try(lock); idle || err != nil {
+		return err
+	}
+	progress.Detail("waiting for " + other)
+	if err := flock.Wait(ctx, lock); err != nil {
+		return fmt.Errorf("%w, waiting for %s", cmp.Or(context.Cause(ctx), err), other)
 	}
 	return nil
 }

@@ -3,15 +3,12 @@ package standby
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"syscall"
-	"time"
 
-	"keelson.dev/keelson/internal/wake"
+	"keelson.dev/keelson/internal/flock"
 )
 
 // Lock waits until this process is the only one that holds the file's flock. Closing the result releases it.
@@ -23,20 +20,13 @@ func Lock(ctx context.Context, path string) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A blocking flock could not be interrupted by ctx.
-	for first := true; ; first = false {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
-		}
-		if first {
-			slog.Info("waiting: another checkpointer holds the lock", "file", path)
-		}
-		if !wake.Pause(ctx, time.Second) {
-			return nil, errors.Join(ctx.Err(), file.Close())
-		}
+	held, err := flock.Try(file)
+	if !held && err == nil {
+		slog.Info("waiting: another checkpointer holds the lock", "file", path)
+		err = flock.Wait(ctx, file)
 	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }

@@ -6,15 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/remotecommand"
 
 	"keelson.dev/keelson/internal/checkpoint"
 	"keelson.dev/keelson/internal/component"
+	"keelson.dev/keelson/internal/podexec"
 )
 
 var errNoCheckpointer = errors.New("no checkpointer runs there")
@@ -94,19 +92,12 @@ func (s *Surveyor) exec(ctx context.Context, pod *corev1.Pod, subcommand []strin
 }
 
 func (s *Surveyor) run(ctx context.Context, pod *corev1.Pod, container string, command []string, input io.Reader, output io.Writer) error {
-	options := &corev1.PodExecOptions{Container: container, Command: command, Stdin: input != nil, Stdout: true, Stderr: true}
-	url := s.client.CoreV1().RESTClient().Post().Namespace(component.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(options, scheme.ParameterCodec).URL()
-	executor, err := remotecommand.NewWebSocketExecutor(s.config, http.MethodGet, url.String())
-	if err != nil {
-		return err
+	complaints, err := podexec.Command{Pod: pod.Name, Container: container, Args: command, Input: input, Output: output}.Run(ctx, s.client, s.config)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("pod %s did not answer: %w", pod.Name, err)
 	}
-	var complaints bytes.Buffer
-	if err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: input, Stdout: output, Stderr: &complaints}); err != nil {
-		if ctx.Err() != nil {
-			return fmt.Errorf("pod %s did not answer: %w", pod.Name, err)
-		}
-		return errors.New(strings.TrimSpace(fmt.Sprintf("pod %s: %v %s", pod.Name, err, complaints.String())))
-	}
-	return nil
+	return errors.New(strings.TrimSpace(fmt.Sprintf("pod %s: %v %s", pod.Name, err, complaints)))
 }

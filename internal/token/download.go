@@ -2,9 +2,7 @@ package token
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"debug/elf"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"keelson.dev/keelson/internal/filesum"
 	"keelson.dev/keelson/internal/outbound"
 )
 
@@ -118,7 +117,5 @@ func SumOf(name string) (string, error) {
 	if string(start) != elf.ELFMAG && !strings.HasPrefix(string(start), "\x1f\x8b") {
 		return "", fmt.Errorf("%s is neither a Linux program nor a .tar.gz", name)
 	}
-	sum := sha256.New()
-	_, err = io.Copy(sum, file)
-	return hex.EncodeToString(sum.Sum(nil)), err
+	return filesum.SHA256(name)
 }

@@ -1,17 +1,15 @@
 package up
 
 import (
-	"crypto/sha256"
 	"debug/buildinfo"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"runtime"
 	"strings"
 	"sync"
 
+	"keelson.dev/keelson/internal/filesum"
 	"keelson.dev/keelson/internal/nodeimage"
 )
 
@@ -22,16 +20,7 @@ type program struct {
 }
 
 func newProgram(name, path string) program {
-	return program{name, path, sync.OnceValues(func() (string, error) {
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		hash := sha256.New()
-		_, err = io.Copy(hash, file)
-		return hex.EncodeToString(hash.Sum(nil)), err
-	})}
+	return program{name, path, sync.OnceValues(func() (string, error) { return filesum.SHA256(path) })}
 }
 
 // Supplies are the Linux programs at hand, by architecture.

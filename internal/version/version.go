@@ -27,10 +27,15 @@ func OfImage(image string) (build string, isNodeImage bool) {
 // IsImage reports whether an image is the node image of any build.
 func IsImage(image string) bool { return strings.HasPrefix(image, Repository+":") }
 
+// IsTag reports whether a name can be an image's tag. Such a name is also safe as a file's.
+func IsTag(name string) bool {
+	const word = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+	return name != "" && len(name) <= 128 && strings.Trim(name[:1], word) == "" && strings.Trim(name, word+".-") == ""
+}
+
 // Check returns why Version cannot be an image's tag, or nil.
 func Check() error {
-	const word = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-	if Version == "" || len(Version) > 128 || strings.Trim(Version[:1], word) != "" || strings.Trim(Version, word+".-") != "" {
+	if !IsTag(Version) {
 		return fmt.Errorf("the version %.80q cannot be an image's tag: build with a VERSION of letters, digits, dots and dashes", Version)
 	}
 	return nil

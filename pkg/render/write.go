@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/internal/durable"
+	"keelson.dev/keelson/internal/flock"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
 )
@@ -76,9 +77,7 @@ func lockDir(dir string) (*os.File, error) {
 		return nil, err
 	}
 	// Some network file systems cannot lock a directory, and that is no reason to refuse them.
-	for errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_EX), syscall.EINTR) {
-		continue
-	}
+	_ = flock.Take(file)
 	return file, nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"os"
 
-	"golang.org/x/sys/unix"
+	"keelson.dev/keelson/internal/flock"
 )
 
 // lockMachine keeps a second operation out. It locks a directory that every machine has, so it leaves nothing behind.
@@ -16,8 +16,12 @@ func lockMachine(dryRun bool) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil, errors.Join(errors.New("another bootstrap start, join, recover, images load or node readdress is running on this machine\n  let it finish, and run the same command again"), dir.Close())
+	held, err := flock.Try(dir)
+	if !held && err == nil {
+		err = errors.New("another bootstrap start, join, recover, images load or node readdress is running on this machine\n  let it finish, and run the same command again")
+	}
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
 	}
 	return func() { _ = dir.Close() }, nil
 }

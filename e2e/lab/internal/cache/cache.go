@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"keelson.dev/keelson/e2e/lab/internal/flock"
+	"keelson.dev/keelson/internal/flock"
 )
 
 // Cache is a directory of parts. Any number of processes may share it.

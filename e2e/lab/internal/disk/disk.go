@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/e2e/lab/internal/flock"
+	"keelson.dev/keelson/internal/flock"
 )
 
 const size = "16G"
