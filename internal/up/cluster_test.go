@@ -23,11 +23,13 @@ import (
 	"keelson.dev/keelson/internal/admission"
 	"keelson.dev/keelson/internal/change"
 	"keelson.dev/keelson/internal/converge"
+	"keelson.dev/keelson/internal/durable"
 	"keelson.dev/keelson/internal/remote"
 	"keelson.dev/keelson/internal/roster"
 	"keelson.dev/keelson/internal/status"
 	"keelson.dev/keelson/pkg/config"
 	"keelson.dev/keelson/pkg/pki"
+	"keelson.dev/keelson/pkg/render"
 )
 
 func check(t *testing.T, err error) {
@@ -108,6 +110,37 @@ func TestOnlyItsOwnKubeconfigIsOverwritten(t *testing.T) {
 			t.Errorf("%s: %v", content, err)
 		}
 	}
+}
+
+func TestTheKubeconfigOfANamesakeIsNotOverwritten(t *testing.T) {
+	ca, err := pki.NewAuthority("kubernetes", time.Now())
+	check(t, err)
+	r := New(Options{Config: parse(t, nil, "nodes: [{name: n1, role: control-plane}]"), AssetDir: t.TempDir(), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")})
+	var file kubeconfigv1.Config
+	addEntry(&file, "keelson", "keelson-admin@keelson", kubeconfigv1.Cluster{Server: "https://192.0.2.11:6443", CertificateAuthorityData: pki.EncodeCerts(ca.Cert)})
+	text, err := json.Marshal(file)
+	check(t, err)
+	check(t, os.WriteFile(r.Kubeconfig, text, 0o600))
+
+	const refusal = "another cluster, at https://192.0.2.11:6443"
+	for name, test := range map[string]struct {
+		claim *converge.Claim
+		want  string
+	}{
+		"a node of that cluster": {&converge.Claim{Cluster: pki.Fingerprint(ca.Cert)}, "<nil>"},
+		"a node of another":      {&converge.Claim{Cluster: "other"}, refusal},
+		"a blank host":           {nil, refusal},
+	} {
+		r.hosts[0].machine = &converge.Machine{Claim: test.claim}
+		if err := r.checkKubeconfigsCluster(t.Context()); !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+
+	t.Log("a blank host that is to get the same keys")
+	r.hosts[0].machine = &converge.Machine{}
+	check(t, durable.WriteFile(filepath.Join(r.AssetDir, render.CA.Cert()), pki.EncodeCerts(ca.Cert), 0o600))
+	check(t, r.checkKubeconfigsCluster(t.Context()))
 }
 
 func TestCredentialsAreKeptWhileTheyLast(t *testing.T) {

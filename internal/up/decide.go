@@ -64,7 +64,7 @@ func (r *Run) decide(ctx context.Context) error {
 
 func (r *Run) wish(keys string) converge.Wish {
 	w := converge.Wish{
-		Kubernetes: r.Config.KubernetesVersion, VersionGiven: r.Config.ProblemAt("kubernetesVersion", "", "").Line > 0, Shape: placement.Of(r.Config),
+		Kubernetes: r.Config.KubernetesVersion, VersionGiven: !r.Config.KubernetesVersionOmitted(), Shape: placement.Of(r.Config),
 		Build: version.Version, Rebuild: r.Rebuild, Remove: r.Remove, Replace: r.Replace, AssetDir: r.AssetDir, Keys: keys,
 	}
 	for _, h := range r.hosts {

@@ -62,6 +62,32 @@ func (r *Run) checkKubeconfig(context.Context) error {
 	return nil
 }
 
+// checkKubeconfigsCluster refuses to overwrite what a run wrote for another cluster of the same name.
+func (r *Run) checkKubeconfigsCluster(context.Context) error {
+	file, err := readKubeconfig(r.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	ours, err := fingerprintIn(r.AssetDir)
+	if err != nil {
+		return err
+	}
+	for _, h := range r.hosts {
+		if claim := h.machine.Claim; claim != nil {
+			ours = claim.Cluster
+		}
+	}
+	for _, entry := range file.Clusters {
+		// An entry with no readable CA is for no cluster that could be lost.
+		authorities, err := pki.ParseCerts(entry.Cluster.CertificateAuthorityData)
+		if err == nil && !slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return pki.Fingerprint(ca) == ours }) {
+			return fmt.Errorf("%s has the credentials for another cluster, at %s, which would be lost\n"+
+				"  name another file with --write-kubeconfig, or delete it if that cluster is gone", r.Kubeconfig, entry.Cluster.Server)
+		}
+	}
+	return nil
+}
+
 func (r *Run) writeKubeconfig(ctx context.Context, line *progress.Line) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()

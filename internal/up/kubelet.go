@@ -40,10 +40,11 @@ func (r *Run) replaceKubelet(ctx context.Context, h *host, line *progress.Line) 
 	}); err != nil {
 		return err
 	}
-	if err := r.operate(ctx, line, h.Name, (*nodeops.Operator).Drain); err != nil {
-		return err
+	var version string
+	err := r.operate(ctx, line, h.Name, (*nodeops.Operator).Drain)
+	if err == nil {
+		version, err = r.giveKubelet(ctx, h, line, true)
 	}
-	version, err := r.giveKubelet(ctx, h, line, true)
 	if err == nil {
 		err = r.uncordon(ctx, h, line, version)
 	}

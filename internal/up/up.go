@@ -97,7 +97,7 @@ func New(options Options) *Run {
 
 // Plan finds every reason not to begin. All that it leaves on a host is in a directory that Close removes.
 func (r *Run) Plan(ctx context.Context) error {
-	for _, look := range []func(context.Context) error{r.checkKubeconfig, r.logIn, r.probe, r.decide, r.check} {
+	for _, look := range []func(context.Context) error{r.checkKubeconfig, r.logIn, r.probe, r.decide, r.checkKubeconfigsCluster, r.check} {
 		if err := look(ctx); err != nil {
 			return fmt.Errorf("%w\nNothing was changed.", err)
 		}
@@ -120,13 +120,15 @@ func (r *Run) CarryOut(ctx context.Context) error {
 		r.Board.Printf("Write the kubeconfig")
 		err = errors.Join(err, r.onCluster(ctx, r.writeKubeconfig))
 	}
+	if err != nil {
+		err = fmt.Errorf("%w\nWhat has been done stays. Mend the cause and run the same command again, which goes on from here.", err)
+	}
 	if len(r.skipped) > 0 {
-		err = errors.Join(err, errors.New(indent("these manifests were left out\n"+strings.Join(r.skipped, "\n"))))
+		err = errors.Join(err, fmt.Errorf("%s\nNo later run creates them. Mend them, and give them to kubectl apply.",
+			indent("these manifests were left out\n"+strings.Join(r.skipped, "\n"))))
 	}
-	if r.Report.Done = err == nil; err != nil {
-		return fmt.Errorf("%w\nWhat has been done stays. Mend the cause and run the same command again, which goes on from here.", err)
-	}
-	return nil
+	r.Report.Done = err == nil
+	return err
 }
 
 // Close removes what was copied only for this run, and logs out.
