@@ -90,9 +90,17 @@ func (a *registryAccess) connect(cfg *config.Cluster, m mirror) (*imagecopy.Clie
 		options.CA += string(pem)
 	}
 	if !a.noProxy && !outbound.InEnvironment() {
-		options.Proxy = cmp.Or(settings.Proxy, nodeProxy())
+		options.Proxy = chooseProxy(settings.Proxy, nodeProxy())
 	}
 	return imagecopy.New(options)
+}
+
+// chooseProxy prefers the configuration's, unless that has only its login's digest, as the stored one does. Either may be nil.
+func chooseProxy(configured, ofNode *outbound.Proxy) *outbound.Proxy {
+	if configured != nil && configured.Login != nil && *configured.Login == (outbound.Login{}) {
+		return cmp.Or(ofNode, configured)
+	}
+	return cmp.Or(configured, ofNode)
 }
 
 // withoutPath keeps a password that was given in a file's place out of the message.

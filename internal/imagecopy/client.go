@@ -113,7 +113,7 @@ func explain(err error) error {
 	answer, answered := errors.AsType[*transport.Error](err)
 	switch text := err.Error(); {
 	case answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden):
-		return fmt.Errorf("%w\n  give a login that may do this with --credentials or images.credentials, or run docker login", err)
+		return fmt.Errorf("%w\n  run docker login; for push, or save --from, a login can also come from --credentials or images.credentials", err)
 	// The library joins the errors of its attempts into text.
 	case strings.Contains(text, "x509:"):
 		return fmt.Errorf("%w\n  give the authority's certificate with --ca, images.ca or httpProxy.ca", err)
