@@ -97,7 +97,7 @@ func MustStop(v View, me Contender, ailingFor time.Duration) *Exit {
 	case v.rank(me) == notContending:
 		return stop(false, "its revision is no longer wanted")
 	case me.Phase == Unready && rival && ailingFor >= deadline:
-		exit := stop(true, "was not ready after %s", deadline.Round(time.Second))
+		exit := stop(true, "was not ready after %s", max(deadline.Round(time.Second), ailingFor.Truncate(time.Minute)))
 		exit.Overran = deadline
 		return exit
 	case v.proofOverdue(me):

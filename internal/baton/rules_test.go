@@ -96,6 +96,7 @@ func TestWhenAHolderStops(t *testing.T) {
 		{"unready, it has a minute", viewOf(proven.holding(Unready, 0), trial), LongDeadline - 1, "", false},
 		{"and no more", viewOf(proven.holding(Unready, 0), trial), LongDeadline, "not ready after 1m0s", true},
 		{"a trial has less", viewOf(granted.holding(Unready, 0), proven), 10 * time.Second, "not ready after 10s", true},
+		{"one that was busy is told how long it had", viewOf(proven.holding(Unready, 0), trial), firstLeniency, "not ready after 5m0s", true},
 		{"a trial that nobody judges ends", viewOf(granted.holding(Ready, LongDeadline), proven), 0, "never shown to do real work", true},
 		{"a revoked parent stops", viewOf(granted.holding(Ready, 0), proven).with(func(v *View) { v.Grant = nil }), 0, "no longer wanted", false},
 	} {
