@@ -19,7 +19,7 @@ const suite = "/var/opt/conformance/"
 func main() {
 	lab.Reexec()
 	run := flag.String("run", ".", "run only the tests whose names match this")
-	parallel := flag.Int("parallel", 20, "how many tests run at once, except those that must run alone")
+	parallel := flag.Int("parallel", 10, "how many tests run at once, except those that must run alone")
 	flag.Parse()
 	os.Exit(cluster.Main("conformance", func(t cluster.T) { conformance(t, *run, *parallel) }))
 }
