@@ -43,9 +43,9 @@ StandardOutput=tty
 UNIT
 mkfs.ext4 -q -d "$root" "$work/disk" 32G
 
-# Emulation is slowest at vector instructions, at switching page tables and at translating code again.
-qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu Westmere -smp "$(nproc)" -m 8G -nic none -no-reboot \
+# Emulation is slowest at vector and AES instructions, at switching page tables, and at reading any clock but the TSC.
+qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu qemu64 -smp "$(nproc)" -m 8G -nic none -no-reboot \
 	-display none -monitor none -serial stdio -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
 	-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-	-append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.unit=command.service' </dev/null | tee "$work/console"
+	-append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off tsc=reliable systemd.unit=command.service' </dev/null | tee "$work/console"
 grep -q '^guest: success' "$work/console"
