@@ -43,8 +43,8 @@ StandardOutput=tty
 UNIT
 mkfs.ext4 -q -d "$root" "$work/disk" 32G
 
-# Emulation is slowest at vector and AES instructions, at switching page tables, and at reading any clock but the TSC.
-qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu qemu64 -smp "$(nproc)" -m 8G -nic none -no-reboot \
+# A plainer processor is slower to emulate, since Go then does without its instructions for cryptography.
+qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu max -smp "$(nproc)" -m 8G -nic none -no-reboot \
 	-display none -monitor none -serial stdio -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
 	-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
 	-append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off tsc=reliable systemd.unit=command.service' </dev/null | tee "$work/console"
