@@ -43,9 +43,9 @@ StandardOutput=tty
 UNIT
 mkfs.ext4 -q -d "$root" "$work/disk" 32G
 
-# A plainer processor is slower to emulate, since Go then does without its instructions for cryptography.
-qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu max -smp "$(nproc)" -m 8G -nic none -no-reboot \
+# Of max, Westmere and qemu64, this processor started the control plane soonest.
+qemu-system-x86_64 -accel tcg,tb-size=2048 -cpu Westmere -smp "$(nproc)" -m 8G -nic none -no-reboot \
 	-display none -monitor none -serial stdio -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
 	-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-	-append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off tsc=reliable systemd.unit=command.service' </dev/null | tee "$work/console"
+	-append 'root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.unit=command.service' </dev/null | tee "$work/console"
 grep -q '^guest: success' "$work/console"
